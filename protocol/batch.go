@@ -87,8 +87,10 @@ func (h *BatchHeader) Seal(batch []byte) {
 	be.PutUint16(batch[producerEpochAt:], uint16(h.ProducerEpoch))
 	be.PutUint32(batch[baseSequenceAt:], uint32(h.BaseSequence))
 	be.PutUint32(batch[countAt:], uint32(h.Count))
-	be.PutUint32(batch[crcAt:], crc32.Checksum(batch[attributesAt:], castagnoli))
+	be.PutUint32(batch[crcAt:], checksum(batch))
 }
+
+func checksum(batch []byte) uint32 { return crc32.Checksum(batch[attributesAt:], castagnoli) }
 
 // NextOffset returns the offset after the batch, even if compaction has removed its last records.
 func (h *BatchHeader) NextOffset() int64 { return h.BaseOffset + int64(h.LastOffsetDelta) + 1 }
@@ -116,8 +118,8 @@ func NextBatch(src []byte) (b Batch, size int, err error) {
 	case int(length) > len(src)-leaderEpochAt:
 		return Batch{}, 0, ErrPartialBatch
 	default:
-		size = leaderEpochAt + int(length)
-		err = b.decode(src[:size:size])
+		size = b.Reread(src)
+		err = b.check(src[:size])
 	}
 	if err != nil {
 		return Batch{}, 0, fmt.Errorf("batch at offset %d: %w", int64(be.Uint64(src)), err)
@@ -125,12 +127,16 @@ func NextBatch(src []byte) (b Batch, size int, err error) {
 	return b, size, nil
 }
 
-func (b *Batch) decode(src []byte) error {
-	if crc32.Checksum(src[attributesAt:], castagnoli) != be.Uint32(src[crcAt:]) {
-		return malformed("its checksum is wrong")
-	}
+// Hide makes [Batch.Reread] report the batch at the start of src as a control batch, so that later passes
+// skip it. Its checksum is then wrong.
+func Hide(src []byte) { src[attributesAt+1] |= controlBit }
+
+// Reread replaces b with the batch at the start of src, and returns its size. It checks nothing, and may
+// panic unless [NextBatch] has accepted that batch.
+func (b *Batch) Reread(src []byte) (size int) {
+	size = leaderEpochAt + int(be.Uint32(src[lengthAt:]))
 	attributes := be.Uint16(src[attributesAt:])
-	b.Data = src[BatchHeaderSize:]
+	b.Data = src[BatchHeaderSize:size:size]
 	b.BatchHeader = BatchHeader{
 		BaseOffset:      int64(be.Uint64(src)),
 		LeaderEpoch:     int32(be.Uint32(src[leaderEpochAt:])),
@@ -146,7 +152,13 @@ func (b *Batch) decode(src []byte) error {
 		BaseSequence:    int32(be.Uint32(src[baseSequenceAt:])),
 		Count:           int32(be.Uint32(src[countAt:])),
 	}
+	return size
+}
+
+func (b *Batch) check(src []byte) error {
 	switch {
+	case checksum(src) != be.Uint32(src[crcAt:]):
+		return malformed("its checksum is wrong")
 	case b.Compression > Zstd:
 		return b.Compression.unknown()
 	case b.BaseOffset < 0 || b.LastOffsetDelta < 0 || b.BaseOffset >= math.MaxInt64-int64(b.LastOffsetDelta):

@@ -10,6 +10,7 @@ import (
 const (
 	zstdConcurrency  = 16 // calls at a time in each direction, as each needs megabytes of state
 	zstdWindow       = 1 << 20
+	zstdBlockSize    = 128 << 10
 	zstdDefaultLevel = 3
 )
 
@@ -64,9 +65,10 @@ func decompressZstd(dst, src []byte, limit int) ([]byte, error) {
 	// Java's frames do not declare their size, so the only way to learn it is to try.
 	for {
 		out, err := zstdReader.DecodeAll(src, s.buf[:0])
-		full := errors.Is(err, zstd.ErrDecoderSizeExceeded)
+		// Running out of room inside a block is reported as other errors.
+		full := errors.Is(err, zstd.ErrDecoderSizeExceeded) || err != nil && len(out)+zstdBlockSize > len(s.buf)
 		switch {
-		case len(out) > limit || full && len(s.buf) >= limit:
+		case len(out) > limit || full && len(s.buf) > limit:
 			return nil, ErrTooLarge
 		case full:
 			s.grow(0, limit)
