@@ -6,9 +6,9 @@ import "time"
 
 // ListTransactionsRequest is the ListTransactions request, versions 0 to 2.
 type ListTransactionsRequest struct {
-	StateFilters           []string
-	ProducerIDFilters      []int64
-	TransactionalIDPattern string // v >= 2; nullable
+	StateFilters      []string
+	ProducerIDFilters []int64
+	DurationFilter    int64 // v >= 1; Kafka's default is -1
 }
 
 // Key returns [ListTransactions].
@@ -35,10 +35,10 @@ func (m *ListTransactionsRequest) encode(w *Writer, v int16) {
 		w.int64(m.ProducerIDFilters[i])
 	}
 	if v >= 1 {
-		w.int64(-1)
+		w.int64(m.DurationFilter)
 	}
 	if v >= 2 {
-		w.nullableString(m.TransactionalIDPattern)
+		w.nullableString("")
 	}
 	w.noTags()
 }

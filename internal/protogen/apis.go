@@ -63,5 +63,5 @@ var omitted = map[string]string{
 	"OffsetFetchRequest.MemberId":                        "",
 	"OffsetFetchRequest.MemberEpoch":                     "",
 	"ApiVersionsResponse.ZkMigrationReady":               "",
-	"ListTransactionsRequest.DurationFilter":             "",
+	"ListTransactionsRequest.TransactionalIdPattern":     "",
 }
