@@ -8,6 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// How many lists deep an error code goes.
+const whole, innermost = 0, 3
+
 var (
 	// echoed are the fields by which a reply says what it is about.
 	echoed = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName"}
@@ -20,14 +23,19 @@ var (
 // ErrorReply builds the reply that refuses all of req with err. The code goes where a
 // broker puts it: on each partition, or on the whole request.
 func ErrorReply(req kmsg.Request, err *kerr.Error) kmsg.Response {
+	return reply(req, err.Code, errorDepth(req, err))
+}
+
+// EmptyReply builds a reply with an entry for each one in req, no error and no data.
+func EmptyReply(req kmsg.Request) kmsg.Response { return reply(req, 0, innermost) }
+
+func reply(req kmsg.Request, code int16, depth int) kmsg.Response {
 	resp := req.ResponseKind()
-	mirror(reflect.ValueOf(resp).Elem(), reflect.ValueOf(req).Elem(), err.Code, errorDepth(req, err))
+	mirror(reflect.ValueOf(resp).Elem(), reflect.ValueOf(req).Elem(), code, depth)
 	return resp
 }
 
-// errorDepth returns how many lists deep the code goes at most.
 func errorDepth(req kmsg.Request, err *kerr.Error) int {
-	const whole, innermost = 0, 3
 	switch version := req.GetVersion(); kmsg.Key(req.Key()) {
 	case kmsg.Fetch:
 		if slices.Contains([]*kerr.Error{kerr.FetchSessionIDNotFound, kerr.InvalidFetchSessionEpoch, kerr.FetchSessionTopicIDError}, err) {
@@ -56,7 +64,7 @@ func errorDepth(req kmsg.Request, err *kerr.Error) int {
 
 // mirror gives resp an entry for each entry of req, which is a struct or a bare name or number.
 func mirror(resp, req reflect.Value, code int16, depth int) {
-	resp.Addr().MethodByName("Default").Call(nil)
+	resp.Addr().Interface().(interface{ Default() }).Default()
 	for _, name := range unknown {
 		if f := resp.FieldByName(name); f.IsValid() {
 			f.SetInt(-1)
