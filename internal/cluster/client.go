@@ -135,6 +135,11 @@ func (c *Client) learnFeatures(resp *protocol.APIVersionsResponse) {
 			learned.transactionVersion = f.MaxVersionLevel
 		}
 	}
+	for _, k := range resp.APIKeys {
+		if key := protocol.APIKey(k.APIKey); key == protocol.EndTxn && k.MaxVersion < 5 || key == protocol.Produce && k.MaxVersion < 12 {
+			learned.transactionVersion = min(learned.transactionVersion, 1) // as behind a proxy that lags the brokers
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if learned.epoch >= c.features.epoch {
@@ -142,7 +147,8 @@ func (c *Client) learnFeatures(resp *protocol.APIVersionsResponse) {
 	}
 }
 
-// TransactionVersion returns the finalized transaction.version last heard of, or 0.
+// TransactionVersion returns the finalized transaction.version last heard of, as far as
+// the request versions on offer allow it, or 0.
 func (c *Client) TransactionVersion() int16 {
 	c.mu.Lock()
 	defer c.mu.Unlock()

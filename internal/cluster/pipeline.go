@@ -32,13 +32,13 @@ type Pipeline struct {
 // Exchange is one request on a Pipeline.
 type Exchange struct {
 	Request protocol.Request
-	Version int16
-	// Response is filled in before Done, and is valid only during it. Nil expects no reply.
+	// Response is filled in before Done; its byte slices are valid only until then. Nil expects no reply.
 	Response protocol.Response
 	// Done is called once, in the order of sending, with no lock held. After an error it
 	// may run while Send is still writing the request.
 	Done func(error)
 
+	version       int16
 	correlationID int32
 }
 
@@ -56,11 +56,6 @@ func (c *Client) Pipeline(ctx context.Context, broker int32, wait time.Duration)
 	p := &Pipeline{cn: cn, timeout: wait + c.Config.RequestTimeout, lastUsed: time.Now()}
 	p.startReader()
 	return p, nil
-}
-
-// Version returns the version of key to send.
-func (p *Pipeline) Version(key protocol.APIKey, opts Options) (int16, error) {
-	return p.cn.version(key, opts)
 }
 
 // Ready waits out a throttle and renews an expiring session. After an error the pipeline has failed.
@@ -105,10 +100,16 @@ func (p *Pipeline) reauthenticate(ctx context.Context) error {
 }
 
 // Send writes a request. When it returns, the request's memory is no longer in use.
-func (p *Pipeline) Send(x Exchange) {
+func (p *Pipeline) Send(x Exchange, opts Options) {
+	var err error
+	if x.version, err = p.cn.version(x.Request.Key(), opts); err != nil {
+		p.Close()
+		x.Done(err)
+		return
+	}
 	x.correlationID = p.cn.sent + 1
 	p.mu.Lock()
-	err := p.err
+	err = p.err
 	p.lastUsed = time.Now()
 	deadline := p.lastUsed.Add(p.timeout)
 	if err == nil && x.Response != nil {
@@ -123,7 +124,7 @@ func (p *Pipeline) Send(x Exchange) {
 		return
 	}
 	_ = p.cn.raw.SetWriteDeadline(deadline) // a dead socket fails the write itself
-	if _, err = p.cn.write(x.Request, x.Version); err != nil {
+	if _, err = p.cn.write(x.Request, x.version); err != nil {
 		p.fail(err)
 	}
 	if x.Response == nil {
@@ -195,7 +196,7 @@ func (p *Pipeline) readReplies() error {
 		case idle:
 			return p.cn.broken(protocol.Produce, errors.New("a reply came to no request"))
 		}
-		if err := p.cn.read(x.Request.Key(), x.Version, x.correlationID, x.Response, alloc); err != nil {
+		if err := p.cn.read(x.Request.Key(), x.version, x.correlationID, x.Response, alloc); err != nil {
 			return err
 		}
 		p.answered(p.cn.client.throttle(p.cn.node, x.Response))

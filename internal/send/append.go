@@ -1,0 +1,195 @@
+package send
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/semel/semel"
+	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/protocol"
+)
+
+// Now is the timestamp of a record that takes the time at which it is appended.
+const Now = -1
+
+// Timestamp returns a message's time in milliseconds, or Now.
+func Timestamp(msg *semel.Message) (int64, error) {
+	if msg.Time.IsZero() {
+		return Now, nil
+	}
+	timestamp := msg.Time.UnixMilli()
+	if timestamp < 0 {
+		return 0, fmt.Errorf("the Time of a message for topic %q is %v, and Kafka stores none before 1970: %w",
+			msg.Topic, msg.Time, protocol.ErrInvalidTimestamp)
+	}
+	return timestamp, nil
+}
+
+// Send copies msg into a batch. It waits only for a topic's first metadata and for
+// buffer space, so with a context that has ended it never blocks.
+func (r *Round) Send(ctx context.Context, msg *semel.Message) (Delivery, error) {
+	timestamp, err := Timestamp(msg)
+	if err == nil {
+		err = r.refusal()
+	}
+	if err != nil {
+		return Delivery{}, err
+	}
+	to, err := r.producer.Route(ctx, msg)
+	if err != nil {
+		return Delivery{}, err
+	}
+	size := protocol.RecordBodySize(msg.Key, msg.Value, msg.Headers)
+	b, err := r.lockRoom(ctx, to, size)
+	if err != nil {
+		return Delivery{}, err
+	}
+	d := b.addRecord(size, timestamp)
+	b.bytes = protocol.AppendRecordBody(b.bytes, msg.Key, msg.Value, msg.Headers)
+	d.tracker.part.mu.Unlock()
+	return d, nil
+}
+
+// SendBody is Send for a record that has been routed, and encoded by protocol.AppendRecordBody.
+func (r *Round) SendBody(ctx context.Context, to *Partition, timestamp int64, body []byte) (Delivery, error) {
+	b, err := r.lockRoom(ctx, to, len(body))
+	if err != nil {
+		return Delivery{}, err
+	}
+	d := b.addRecord(len(body), timestamp)
+	b.bytes = append(b.bytes, body...)
+	d.tracker.part.mu.Unlock()
+	return d, nil
+}
+
+// stickyBytes is how much keyless data one partition gets before the next has its turn.
+const stickyBytes = 64 << 10
+
+// lockRoom returns an open batch with room for a record, and its partition locked.
+func (r *Round) lockRoom(ctx context.Context, part *Partition, bodySize int) (*batch, error) {
+	need := bodySize + protocol.MaxRecordPrefixSize
+	keyless := part.Partition < 0
+	if keyless {
+		part = part.topic.sticky.Load()
+	}
+	part.mu.Lock()
+	if keyless {
+		if part.stickyBytes += need; part.stickyBytes >= stickyBytes {
+			part.unstick()
+		}
+	}
+	if b := part.open; b != nil && len(b.bytes)+need <= b.room && b.tracker.round == r {
+		return b, nil
+	}
+	b, err := r.makeRoom(ctx, part, need)
+	if err != nil {
+		part.mu.Unlock()
+	}
+	return b, err
+}
+
+// CheckSize refuses a record that could never be buffered.
+func (p *Producer) CheckSize(topic string, bodySize int) error {
+	limit := min(p.opts.Budget.limit, maxBatchSize)
+	if protocol.BatchHeaderSize+protocol.MaxRecordPrefixSize+bodySize > limit {
+		return fmt.Errorf("a record of %d bytes for topic %q does not fit in BufferBytes (%d): %w",
+			bodySize, topic, limit, protocol.ErrMessageTooLarge)
+	}
+	return nil
+}
+
+// makeRoom grows the open batch or starts another. It lets go of the lock while it waits.
+func (r *Round) makeRoom(ctx context.Context, part *Partition, need int) (*batch, error) {
+	p, budget := r.producer, r.producer.opts.Budget
+	if err := p.CheckSize(part.Topic, need-protocol.MaxRecordPrefixSize); err != nil {
+		return nil, err
+	}
+	if err := r.refusal(); err != nil {
+		return nil, err
+	}
+	limit := int(part.topic.batchLimit.Load())
+	if b := part.open; b != nil {
+		if len(b.bytes)+need <= limit && b.grow(budget, min(max(4*len(b.bytes), len(b.bytes)+need), limit), limit) {
+			return b, nil
+		}
+		part.closeOpen()
+		part.schedule()
+		r.signalDue()
+	}
+	least := protocol.BatchHeaderSize + need
+	size := max(least, min(part.lastSize, limit))
+	slowCallbacks := p.Callbacks.behind(budget.limit / bytesPerCallback)
+	if slowCallbacks || !budget.tryTake(budget.cost(size)) {
+		size = max(least, min(size, budget.limit/64)) // under pressure, leave room for other partitions
+		part.mu.Unlock()
+		err := r.awaitBudget(ctx, budget.cost(size), slowCallbacks)
+		part.mu.Lock()
+		if err != nil {
+			return nil, err
+		}
+		if b := part.open; b != nil && len(b.bytes)+need <= b.room && b.tracker.round == r {
+			budget.give(budget.cost(size))
+			return b, nil
+		}
+	}
+	return r.startBatch(part, size, max(least, limit))
+}
+
+// bytesPerCallback is the memory that a waiting OnDone function is taken to hold.
+const bytesPerCallback = 128
+
+func (r *Round) awaitBudget(ctx context.Context, cost int, slowCallbacks bool) error {
+	p := r.producer
+	p.release()
+	p.wakeSinks(true)
+	if slowCallbacks {
+		if err := p.Callbacks.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	if !p.opts.Budget.tryTake(cost) && p.opts.Budget.take(ctx, cost) != nil {
+		return fmt.Errorf("waiting for room in BufferBytes: %w", cluster.Ended(ctx, p.Trouble()))
+	}
+	return nil
+}
+
+// grow moves the batch to a larger buffer, if the budget allows that now.
+func (b *batch) grow(budget *Budget, size, limit int) bool {
+	cost := budget.cost(size)
+	if !budget.tryTake(cost - b.tracker.charge) {
+		return false
+	}
+	old := b.buffer
+	b.buffer = newBuffer(size)
+	b.bytes = append(b.bytes, old.bytes...)
+	old.free()
+	b.tracker.charge, b.room = cost, min(cost, limit)
+	return true
+}
+
+// startBatch opens a batch whose cost has been taken from the budget.
+func (r *Round) startBatch(part *Partition, size, limit int) (*batch, error) {
+	p := r.producer
+	t := &tracker{part: part, round: r, created: time.Now(), charge: p.opts.Budget.cost(size), pieces: 1}
+	t.createdNanos, t.results = t.created.UnixNano(), t.result[:0]
+	if err := p.ledger.add(t); err != nil {
+		p.opts.Budget.give(t.charge)
+		return nil, err
+	}
+	part.closeOpen()
+	b := &t.batch
+	*b = batch{buffer: newBuffer(size), tracker: t, room: min(t.charge, limit), ripe: p.opts.hold == 0}
+	b.bytes = b.bytes[:protocol.BatchHeaderSize]
+	part.open, part.queue = b, append(part.queue, b)
+	switch {
+	case part.sink == nil:
+		p.client.Refresh()
+	case b.ripe:
+		part.schedule()
+	}
+	if !b.ripe && !p.lingering.Swap(true) {
+		p.linger.Reset(p.opts.hold)
+	}
+	return b, nil
+}
