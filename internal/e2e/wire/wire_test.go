@@ -1,19 +1,16 @@
-// Package wire checks semel's messages against franz-go's kmsg, which was written independently.
+// Package wire checks semel's messages against Kafka's own classes, and against franz-go's kmsg.
 package wire
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel/protocol"
@@ -217,15 +214,6 @@ func TestGroupMessages(t *testing.T) {
 			require.Equal(t, b.AppendTo(nil), wire)
 			require.NoError(t, a.Decode(wire))
 			assert.Equal(t, values(b), values(a))
-		}
-	}
-}
-
-func TestErrorNames(t *testing.T) {
-	renamed := map[string]string{"NOT_LEADER_FOR_PARTITION": "NOT_LEADER_OR_FOLLOWER"}
-	for code := int16(1); !strings.HasPrefix(protocol.Error(code).Name(), "ERROR_CODE"); code++ {
-		if theirs := kerr.TypedErrorForCode(code); theirs.Code == code {
-			assert.Equal(t, cmp.Or(renamed[theirs.Message], theirs.Message), protocol.Error(code).Name())
 		}
 	}
 }
