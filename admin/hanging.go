@@ -19,7 +19,7 @@ type OpenTransaction struct {
 	Producer
 	TransactionalID string `json:"transactionalId,omitempty"` // if a coordinator knows the producer
 	// Hanging means that no coordinator will end it. A live transaction whose ID the principal may not
-	// Describe looks the same, which is why [Client.FindHanging] also goes by age.
+	// Describe looks the same, but lasts no longer than the brokers' transaction.max.timeout.ms.
 	Hanging bool `json:"hanging"`
 	// Since is when its coordinator began it or, if it hangs, LastWrite.
 	Since time.Time `json:"since,omitzero"`
@@ -34,13 +34,10 @@ func (c *Client) OpenTransactions(ctx context.Context, scope Scope) ([]OpenTrans
 	return c.openTransactions(ctx, partitions, scope.Broker)
 }
 
-// FindHanging returns the hanging transactions that have written nothing for maxTimeout, which should be
-// the brokers' transaction.max.timeout.ms: by then any live transaction has ended.
-func (c *Client) FindHanging(ctx context.Context, scope Scope, maxTimeout time.Duration) ([]OpenTransaction, error) {
+// FindHanging returns the open transactions that hang.
+func (c *Client) FindHanging(ctx context.Context, scope Scope) ([]OpenTransaction, error) {
 	open, err := c.OpenTransactions(ctx, scope)
-	return slices.DeleteFunc(open, func(t OpenTransaction) bool {
-		return !t.Hanging || maxTimeout > 0 && time.Since(t.LastWrite) < maxTimeout
-	}), err
+	return slices.DeleteFunc(open, func(t OpenTransaction) bool { return !t.Hanging }), err
 }
 
 // openTransactions looks at the partitions, then the coordinators, then the partitions again. A coordinator

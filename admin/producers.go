@@ -85,7 +85,7 @@ func (c *Client) producers(ctx context.Context, partitions []semel.TopicPartitio
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("describing producers: %w", err)
+		return nil, fmt.Errorf("describing producers: %w", explainVersion(err))
 	}
 	for tp, active := range found {
 		for _, s := range active {

@@ -53,7 +53,7 @@ func (c *Client) ListTransactions(ctx context.Context, filter Filter) ([]Listing
 	}
 	all, err := retry(ctx, c, func() ([]Listing, error) { return c.listEverywhere(ctx, req, options) })
 	if err != nil {
-		return nil, fmt.Errorf("listing transactions: %w", err)
+		return nil, fmt.Errorf("listing transactions: %w", explainVersion(err))
 	}
 	slices.SortFunc(all, func(a, b Listing) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.DeleteFunc(all, func(l Listing) bool { return pattern.FindString(l.ID) != l.ID }), nil
@@ -111,7 +111,7 @@ func (c *Client) DescribeTransaction(ctx context.Context, id string) (Transactio
 	}
 	t, err := retry(ctx, c, func() (Transaction, error) { return c.describe(ctx, id) })
 	if err != nil {
-		return Transaction{}, fmt.Errorf("describing transactional ID %q: %w", id, err)
+		return Transaction{}, fmt.Errorf("describing transactional ID %q: %w", id, explainVersion(err))
 	}
 	return t, nil
 }
@@ -171,4 +171,11 @@ func (c *Client) TerminateTransaction(ctx context.Context, id string) error {
 		return fmt.Errorf("terminating transactional ID %q: %w", id, err)
 	}
 	return nil
+}
+
+func explainVersion(err error) error {
+	if errors.Is(err, protocol.ErrUnsupportedVersion) {
+		return fmt.Errorf("this needs Kafka 3.0, or 3.8 to filter by age: %w", err)
+	}
+	return err
 }
