@@ -92,7 +92,7 @@ func worst(failures map[semel.TopicPartition]error) (err error) {
 	return err
 }
 
-func sortedPartitions[M ~map[semel.TopicPartition]V, V any](m M) []semel.TopicPartition {
+func sortedPartitions[V any](m map[semel.TopicPartition]V) []semel.TopicPartition {
 	return slices.SortedFunc(maps.Keys(m), semel.TopicPartition.Compare)
 }
 

@@ -116,9 +116,16 @@ func (r *logReader) batch(b *protocol.Batch, fates *fates, stable bool) error {
 	if err == nil {
 		err = protocol.CheckRecords(data, &b.BatchHeader)
 	}
-	for size := 0; err == nil && len(data) > 0; data = data[size:] {
+	if err != nil {
+		return err
+	}
+	for len(data) > 0 {
 		var raw protocol.RawRecord
-		size, err = raw.Decode(data)
+		size, err := raw.Decode(data)
+		if err != nil {
+			return err
+		}
+		data = data[size:]
 		record := semel.Record{Topic: r.tp.Topic, Partition: r.tp.Partition, Offset: b.BaseOffset + int64(raw.OffsetDelta), Time: time.UnixMilli(b.BaseTimestamp + raw.TimestampDelta)}
 		if b.LogAppendTime {
 			record.Time = time.UnixMilli(b.MaxTimestamp)
@@ -126,11 +133,11 @@ func (r *logReader) batch(b *protocol.Batch, fates *fates, stable bool) error {
 		if !b.Control {
 			record.Key, record.Value, record.Headers = raw.Key, raw.Value, raw.AppendHeaders(nil)
 		}
-		if err == nil && record.Offset >= r.next && !r.yield(Entry{record, status, b.ProducerID, b.ProducerEpoch}, nil) {
+		if record.Offset >= r.next && !r.yield(Entry{record, status, b.ProducerID, b.ProducerEpoch}, nil) {
 			return errEnough
 		}
 	}
-	return err
+	return nil
 }
 
 type fetched = protocol.FetchResponsePartitionData
