@@ -59,3 +59,12 @@ func TestOpenTransactionLastsUntilItsTimeout(t *testing.T) {
 		require.Empty(t, c.Values("out"))
 	})
 }
+
+func TestAppendedBatchesMeetTheirFate(t *testing.T) {
+	Run(t, Config{Topics: map[string]int32{"in": 1}}, func(t *testing.T, c *Cluster) {
+		c.Append("in", 0, Plain, "a", "b")
+		c.Append("in", 0, Aborted, "x")
+		c.Append("in", 0, Committed, "c")
+		require.Equal(t, []string{"a", "b", "c"}, c.Values("in"))
+	})
+}

@@ -1,7 +1,6 @@
 package fake
 
 import (
-	"encoding/binary"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -158,25 +157,12 @@ func (s *script) produce(who identity) string {
 	}
 	sequence = max(0, sequence+[]int32{0, 0, 0, 0, -1, 1}[s.rand.IntN(6)])
 	req := &kmsg.ProduceRequest{Version: []int16{9, 11, 12, 12}[s.rand.IntN(4)], TransactionID: &s.name, Acks: -1, TimeoutMillis: 60_000}
-	req.Topics = []kmsg.ProduceRequestTopic{{Topic: s.name, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: key.at.partition, Records: batchOfOne(who, sequence)}}}}
+	req.Topics = []kmsg.ProduceRequestTopic{{Topic: s.name, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: key.at.partition, Records: encodeBatch(who, sequence, transactionalBit, "")}}}}
 	p := ask[*kmsg.ProduceResponse](s, req).Topics[0].Partitions[0]
 	if p.ErrorCode == 0 {
 		s.next[key], s.epoch[key] = sequence+1, who.epoch
 	}
 	return fmt.Sprintf("produce v%d sequence %d to %d: %s at %d", req.Version, sequence, p.Partition, result(p.ErrorCode), p.BaseOffset)
-}
-
-func batchOfOne(who identity, sequence int32) []byte {
-	record := kmsg.Record{Length: 6}
-	batch := kmsg.RecordBatch{
-		Magic: 2, Attributes: transactionalBit, NumRecords: 1, Records: record.AppendTo(nil),
-		ProducerID: who.id, ProducerEpoch: who.epoch, FirstSequence: sequence,
-		FirstTimestamp: time.Now().UnixMilli(), MaxTimestamp: time.Now().UnixMilli(),
-	}
-	batch.Length = int32(len(batch.AppendTo(nil)) - 12)
-	raw := batch.AppendTo(nil)
-	binary.BigEndian.PutUint32(raw[crcAt:], checksum(raw))
-	return raw
 }
 
 func (s *script) commitOffset(who identity) string {
