@@ -139,6 +139,12 @@ func (c *Cluster) SetTransactionVersion(level int16) {
 	})
 }
 
+// TransactionVersion returns the level of transaction.version.
+func (c *Cluster) TransactionVersion() (level int16) {
+	c.step(func() { level = c.level })
+	return level
+}
+
 func (c *Cluster) apiVersions(call *faultnet.Call, req *kmsg.ApiVersionsRequest) {
 	if limit := c.maxVersion(kmsg.ApiVersions); req.Version > limit {
 		resp := &kmsg.ApiVersionsResponse{ErrorCode: kerr.UnsupportedVersion.Code}
