@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -33,8 +34,8 @@ func (l Lag) place() semel.TopicPartition {
 
 // Lag reports on every partition of the topics. Without topics it takes those where the group has offsets.
 // The group may be empty, to see only what holds the topics' readers back.
-func (c *Client) Lag(ctx context.Context, group string, topics ...string) ([]Lag, error) {
-	committed, topics, err := c.groupTopics(ctx, group, topics)
+func (c *Client) Lag(ctx context.Context, groupID string, topics ...string) ([]Lag, error) {
+	committed, topics, err := c.groupTopics(ctx, groupID, topics)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (c *Client) Lag(ctx context.Context, group string, topics ...string) ([]Lag
 	if err != nil {
 		return nil, err
 	}
-	online := slices.DeleteFunc(sortedPartitions(found), func(tp semel.TopicPartition) bool { return found[tp].Leader < 0 })
+	online := slices.DeleteFunc(group.Sorted(found), func(tp semel.TopicPartition) bool { return found[tp].Leader < 0 })
 	at := map[Place]map[semel.TopicPartition]int64{}
 	for _, place := range []Place{Oldest, LastStable, HighWatermark} { // in this order, so that none overtakes the next
 		if at[place], err = c.ListOffsets(ctx, place, online...); err != nil {
@@ -50,7 +51,7 @@ func (c *Client) Lag(ctx context.Context, group string, topics ...string) ([]Lag
 		}
 	}
 	var lags []Lag
-	for _, tp := range sortedPartitions(found) {
+	for _, tp := range group.Sorted(found) {
 		l := Lag{tp.Topic, tp.Partition, -1, -1, -1, -1, -1, nil, "the partition has no leader"}
 		if found[tp].Leader >= 0 {
 			l.Oldest, l.LastStable, l.HighWatermark, l.Unknown = at[Oldest][tp], at[LastStable][tp], at[HighWatermark][tp], ""
@@ -67,26 +68,26 @@ func (c *Client) Lag(ctx context.Context, group string, topics ...string) ([]Lag
 }
 
 // groupTopics returns the group's offsets, and the topics or else those that the offsets are in.
-func (c *Client) groupTopics(ctx context.Context, group string, topics []string) (semel.Offsets, []string, error) {
-	if group == "" && len(topics) == 0 {
+func (c *Client) groupTopics(ctx context.Context, groupID string, topics []string) (semel.Offsets, []string, error) {
+	if groupID == "" && len(topics) == 0 {
 		return nil, nil, errors.New("name a group, or topics, or both")
 	}
-	if group == "" {
+	if groupID == "" {
 		return nil, topics, nil
 	}
 	// Not the stable offsets: they wait for the very transaction that is being looked for.
-	committed, err := c.committed(ctx, group, false, nil)
+	committed, err := c.committed(ctx, groupID, false, nil)
 	if err != nil || len(topics) > 0 {
 		return committed, topics, err
 	}
-	m, err := c.Metadata(ctx, topicsOf(sortedPartitions(committed))...)
+	m, err := c.Metadata(ctx, topicsOf(group.Sorted(committed))...)
 	for _, t := range m.Topics {
 		if !errors.Is(t.Err, protocol.ErrUnknownTopicOrPartition) { // offsets can outlive their topic
 			topics = append(topics, t.Name)
 		}
 	}
 	if err == nil && len(topics) == 0 {
-		err = fmt.Errorf("group %q has no committed offsets; check its name, or name the topics that it reads", group)
+		err = fmt.Errorf("group %q has no committed offsets; check its name, or name the topics that it reads", groupID)
 	}
 	return committed, topics, err
 }
@@ -100,7 +101,7 @@ func (c *Client) findHolders(ctx context.Context, lags []Lag) {
 	}
 	ctx, cancel := c.briefly(ctx)
 	defer cancel()
-	open, err := c.openTransactions(ctx, sortedPartitions(held), nil)
+	open, err := c.openTransactions(ctx, group.Sorted(held), nil)
 	if err != nil {
 		for _, l := range held {
 			l.Unknown = err.Error()

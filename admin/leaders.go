@@ -3,12 +3,11 @@ package admin
 import (
 	"context"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -57,7 +56,7 @@ func askLeaders[T any](ctx context.Context, c *Client, partitions []semel.TopicP
 
 // route groups the pending partitions by the broker to ask, and notes which cannot be asked now.
 func (c *Client) route(ctx context.Context, pending map[semel.TopicPartition]error, replica *int32) (map[int32][]semel.TopicPartition, error) {
-	partitions := sortedPartitions(pending)
+	partitions := group.Sorted(pending)
 	found, err := c.locate(ctx, topicsOf(partitions), partitions...)
 	if err != nil {
 		return nil, err
@@ -84,39 +83,13 @@ var errLeftOut = fmt.Errorf("%w: the broker's reply leaves it out", protocol.Err
 
 // worst returns a failure that is final if there is one, else any.
 func worst(failures map[semel.TopicPartition]error) (err error) {
-	for _, tp := range sortedPartitions(failures) {
-		if err == nil || semel.Retriable(err) && !semel.Retriable(failures[tp]) {
-			err = fmt.Errorf("partition %v: %w", tp, failures[tp])
-		}
+	for _, tp := range group.Sorted(failures) {
+		err = group.Graver(err, fmt.Errorf("partition %v: %w", tp, failures[tp]))
 	}
 	return err
 }
 
-func sortedPartitions[V any](m map[semel.TopicPartition]V) []semel.TopicPartition {
-	return slices.SortedFunc(maps.Keys(m), semel.TopicPartition.Compare)
-}
-
-// byTopic yields each topic of the sorted partitions with its partition numbers.
-func byTopic(partitions []semel.TopicPartition) iter.Seq2[string, []int32] {
-	return func(yield func(string, []int32) bool) {
-		var numbers []int32
-		for i, tp := range partitions {
-			numbers = append(numbers, tp.Partition)
-			if i+1 == len(partitions) || partitions[i+1].Topic != tp.Topic {
-				if !yield(tp.Topic, numbers) {
-					return
-				}
-				numbers = nil
-			}
-		}
-	}
-}
-
 // topicsOf returns the topics of the sorted partitions. It is never nil, which would mean every topic.
 func topicsOf(partitions []semel.TopicPartition) []string {
-	topics := []string{}
-	for topic := range byTopic(partitions) {
-		topics = append(topics, topic)
-	}
-	return topics
+	return append([]string{}, group.ByTopic(partitions, group.Number, func(topic string, _ []int32) string { return topic })...)
 }

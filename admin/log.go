@@ -36,6 +36,8 @@ type Entry struct {
 }
 
 const (
+	readUncommitted, readCommitted = 0, 1
+
 	logFetchBytes = 1 << 20
 	maxBatchBytes = 256 << 20 // decompressed
 )
@@ -78,7 +80,7 @@ func (r *logReader) step(ctx context.Context) error {
 	reply, err := r.fetch(ctx, readCommitted)
 	stable := len(reply.Records) > 0
 	if err == nil && !stable {
-		reply, err = r.fetch(ctx, 0)
+		reply, err = r.fetch(ctx, readUncommitted)
 	}
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -126,5 +127,5 @@ func (c *Client) locate(ctx context.Context, topics []string, wanted ...semel.To
 // Partitions returns the partitions of the named topics, or of all, in order.
 func (c *Client) Partitions(ctx context.Context, topics ...string) ([]semel.TopicPartition, error) {
 	found, err := c.locate(ctx, topics)
-	return sortedPartitions(found), err
+	return group.Sorted(found), err
 }

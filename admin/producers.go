@@ -10,6 +10,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -54,7 +55,7 @@ func (c *Client) resolve(ctx context.Context, scope Scope) ([]semel.TopicPartiti
 			err = fmt.Errorf("broker %d has no replica of these topics", *scope.Broker)
 		}
 	}
-	return sortedPartitions(found), err
+	return group.Sorted(found), err
 }
 
 // Producers returns the producers that the partitions know, by partition and producer ID.
@@ -69,10 +70,9 @@ func (c *Client) Producers(ctx context.Context, scope Scope) ([]Producer, error)
 func (c *Client) producers(ctx context.Context, partitions []semel.TopicPartition, replica *int32) (all []Producer, err error) {
 	type states = []protocol.DescribeProducersResponseProducerState
 	found, err := askLeaders(ctx, c, partitions, replica, "Read", func(to cluster.Target, about []semel.TopicPartition, answer func(string, int32, states, protocol.Error)) error {
-		req := &protocol.DescribeProducersRequest{}
-		for name, numbers := range byTopic(about) {
-			req.Topics = append(req.Topics, protocol.DescribeProducersRequestTopicRequest{Name: name, PartitionIndexes: numbers})
-		}
+		req := &protocol.DescribeProducersRequest{Topics: group.ByTopic(about, group.Number, func(topic string, numbers []int32) protocol.DescribeProducersRequestTopicRequest {
+			return protocol.DescribeProducersRequestTopicRequest{Name: topic, PartitionIndexes: numbers}
+		})}
 		resp, err := cluster.Call(ctx, to, req)
 		if err != nil {
 			return err
