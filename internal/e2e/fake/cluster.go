@@ -54,7 +54,7 @@ type Config struct {
 	// GroupSession and GroupHeartbeat are those of KIP-848 groups. Defaults 45 s and 5 s.
 	GroupSession, GroupHeartbeat time.Duration
 
-	Options []kfake.Opt
+	Options []kfake.Opt // not those for TLS or SASL
 }
 
 // Cluster is a running cluster. Use kfake's methods to look at it and change it, but add

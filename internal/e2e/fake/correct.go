@@ -41,6 +41,8 @@ func (c *Cluster) correctAtOnce(call *faultnet.Call) {
 	switch req := call.Request.(type) {
 	case *kmsg.ApiVersionsRequest:
 		c.apiVersions(call, req)
+	case *kmsg.SASLHandshakeRequest:
+		call.Fail(kerr.IllegalSaslState)
 	case *kmsg.InitProducerIDRequest:
 		c.initProducerID(call, req)
 	case *kmsg.AddPartitionsToTxnRequest:

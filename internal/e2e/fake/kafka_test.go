@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	scripts   = flag.Int("scripts", 30, "random scripts to play on the model and on Kafka, per transaction.version")
+	scripts   = flag.Int("scripts", 40, "random scripts to play on the model and on Kafka, per transaction.version")
 	rollovers = flag.Int("rollovers", 0, "further scripts that begin near the last epoch; each needs 32,764 requests first")
 )
 

@@ -42,7 +42,26 @@ type producerState struct {
 	epoch   int16 // -1 if nothing
 	batches []appended
 	open    bool
+	opening *opening
 	offsets map[semel.TopicPartition]kmsg.TxnOffsetCommitRequestTopicPartition // pending
+}
+
+// opening is the lowest sequence offered while no transaction was open in the partition,
+// even in vain. The transaction's first batch may not have a higher one.
+type opening struct {
+	epoch    int16
+	sequence int32
+	v2       bool
+}
+
+func (s *producerState) offered(batch *kmsg.RecordBatch, v2 bool) {
+	switch o := s.opening; {
+	case s.open && s.epoch == batch.ProducerEpoch:
+	case o == nil:
+		s.opening = &opening{batch.ProducerEpoch, batch.FirstSequence, v2}
+	case batch.ProducerEpoch > o.epoch, batch.ProducerEpoch == o.epoch && batch.FirstSequence < o.sequence:
+		o.epoch, o.sequence = batch.ProducerEpoch, batch.FirstSequence
+	}
 }
 
 func (s *producerState) setEpoch(epoch int16) {
@@ -163,15 +182,15 @@ func (c *Cluster) appendBatch(call *faultnet.Call, req *kmsg.ProduceRequest, at 
 		answer.BaseOffset, answer.LogStartOffset = s.batches[i].offset, 0
 		return answer
 	}
-	transactional := batch.Attributes&transactionalBit != 0
-	if !s.follows(&batch, transactional && req.Version >= 12) {
+	if !s.follows(&batch) {
 		answer.ErrorCode = kerr.OutOfOrderSequenceNumber.Code
 		return answer
 	}
 	if answer = c.renumbered(&batch, at, records, store); answer.ErrorCode == 0 {
 		span.offset = answer.BaseOffset
 		s.setEpoch(batch.ProducerEpoch)
-		s.batches, s.open = append(s.batches[max(0, len(s.batches)-remembered+1):], span), transactional
+		s.batches, s.open = append(s.batches[max(0, len(s.batches)-remembered+1):], span), batch.Attributes&transactionalBit != 0
+		s.opening = nil
 	}
 	return answer
 }
@@ -184,6 +203,7 @@ func (c *Cluster) admit(req *kmsg.ProduceRequest, batch *kmsg.RecordBatch, at pa
 	case batch.ProducerEpoch < s.epoch:
 		return kerr.InvalidProducerEpoch
 	case transactional:
+		s.offered(batch, req.Version >= 12)
 		err := c.verify(*req.TransactionID, identity{batch.ProducerID, batch.ProducerEpoch}, at, req.Version >= 12, req.Version >= 11)
 		if err == kerr.ConcurrentTransactions && req.Version < 12 {
 			return kerr.NotEnoughReplicas
@@ -196,9 +216,13 @@ func (c *Cluster) admit(req *kmsg.ProduceRequest, batch *kmsg.RecordBatch, at pa
 }
 
 // follows reports whether the batch has the next sequence. A stranger may start anywhere, except on v2.
-func (s *producerState) follows(batch *kmsg.RecordBatch, v2 bool) bool {
+func (s *producerState) follows(batch *kmsg.RecordBatch) bool {
 	switch {
-	case s.epoch < 0 && !v2:
+	case s.opening != nil && batch.FirstSequence > s.opening.sequence:
+		return false
+	case s.opening != nil && s.opening.v2 && len(s.batches) == 0:
+		return batch.FirstSequence == 0
+	case s.epoch < 0:
 		return true
 	case s.epoch != batch.ProducerEpoch || len(s.batches) == 0:
 		return batch.FirstSequence == 0
@@ -230,6 +254,9 @@ func checksum(batch []byte) uint32 { return crc32.Checksum(batch[attributesAt:],
 func (c *Cluster) writeMarker(at participant, who identity, commit bool) {
 	s := c.producer(who.id, at)
 	s.setEpoch(who.epoch)
+	if o := s.opening; o != nil && (!o.v2 || o.epoch != who.epoch) {
+		s.opening = nil
+	}
 	pending := s.offsets
 	s.open, s.offsets = false, nil
 	if at.group != "" {
