@@ -26,6 +26,7 @@ func (a Assignor) eager() bool { return a == Range || a == RoundRobin }
 // candidate is a member as the leader sees it.
 type candidate struct {
 	id, instanceID string
+	semel          bool
 	topics         []string // sorted, each once
 	holds          []semel.TopicPartition
 	generation     int32 // in which it last held them

@@ -105,9 +105,9 @@ func (m *classic) join(now time.Time) {
 		GroupID: m.Group, MemberID: m.memberID, GroupInstanceID: m.InstanceID, ProtocolType: protocolType,
 		SessionTimeoutMs: millis(m.SessionTimeout), RebalanceTimeoutMs: millis(m.RebalanceTimeout),
 	}
-	self := candidate{topics: m.topics, holds: Sorted(m.owned), generation: m.generation}
+	self := encodeSubscription(candidate{topics: m.topics, holds: Sorted(m.owned), generation: m.generation}, m.Rack)
 	for _, a := range m.Assignors {
-		req.Protocols = append(req.Protocols, protocol.JoinGroupRequestProtocol{Name: string(a), Metadata: encodeSubscription(a, self, m.Rack)})
+		req.Protocols = append(req.Protocols, protocol.JoinGroupRequestProtocol{Name: string(a), Metadata: self})
 	}
 	if m.generation >= 0 {
 		m.link.watch(slices.Collect(maps.Keys(m.led)))

@@ -16,13 +16,14 @@ const (
 	protocolType    = "consumer"
 	embeddedVersion = 3
 
-	// signature starts the user data that semel members write for each other. Other clients ignore it.
+	// signature ends the user data of semel's subscriptions, and starts a stamp.
 	signature = "semel1"
 )
 
-// A stamp is the user data of an assignment from a semel leader. It sums up the topics that
+// A stamp follows an assignment from one semel member to another. It sums up the topics that
 // the assignment was made for, so that a member can tell whether it is out of date: a static
 // member that restarts is handed its old one. An incomplete assignment has the bare signature.
+// It is not user data, since a broker will not move a group that has any to KIP-848.
 func stamp(topics []string, count func(topic string) int) []byte {
 	sum := crc32.NewIEEE()
 	for _, topic := range topics {
@@ -31,15 +32,13 @@ func stamp(topics []string, count func(topic string) int) []byte {
 	return sum.Sum([]byte(signature))
 }
 
-func encodeSubscription(a Assignor, c candidate, rack string) []byte {
+func encodeSubscription(c candidate, rack string) []byte {
 	s := protocol.ConsumerProtocolSubscription{Version: embeddedVersion, Topics: c.topics, GenerationID: c.generation, RackID: rack}
 	s.OwnedPartitions = ByTopic(c.holds, Number, func(topic string, numbers []int32) protocol.ConsumerProtocolSubscriptionTopicPartition {
 		return protocol.ConsumerProtocolSubscriptionTopicPartition{Topic: topic, Partitions: numbers}
 	})
 	s.UserData = binary.BigEndian.AppendUint32(nil, uint32(c.generation)) // where Java before 3.4 looks
-	if a.eager() {
-		s.UserData = []byte(signature)
-	}
+	s.UserData = append(s.UserData, signature...)
 	return s.Encode()
 }
 
@@ -52,7 +51,7 @@ func decodeCandidate(a Assignor, m protocol.JoinGroupResponseMember) candidate {
 	}
 	slices.Sort(s.Topics)
 	c.topics = slices.DeleteFunc(slices.Compact(s.Topics), func(topic string) bool { return cluster.CheckTopic(topic) != nil })
-	if a.eager() && string(s.UserData) != signature {
+	if c.semel = bytes.HasSuffix(s.UserData, []byte(signature)); a.eager() && !c.semel {
 		return c // it has let go of everything, and would not join again to free a withheld partition
 	}
 	for _, t := range s.OwnedPartitions {
@@ -71,14 +70,17 @@ func encodeAssignments(a Assignor, members []candidate, counts map[string]int) [
 	encoded := make([]protocol.SyncGroupRequestAssignment, len(members))
 	for i, m := range members {
 		slices.SortFunc(shares[i], semel.TopicPartition.Compare)
-		share := protocol.ConsumerProtocolAssignment{Version: embeddedVersion, UserData: []byte(signature)}
+		share := protocol.ConsumerProtocolAssignment{Version: embeddedVersion}
 		share.AssignedPartitions = ByTopic(shares[i], Number, func(topic string, numbers []int32) protocol.ConsumerProtocolAssignmentTopicPartition {
 			return protocol.ConsumerProtocolAssignmentTopicPartition{Topic: topic, Partitions: numbers}
 		})
-		if complete {
-			share.UserData = stamp(m.topics, func(topic string) int { return counts[topic] })
+		data := share.Encode()
+		if m.semel && complete {
+			data = append(data, stamp(m.topics, func(topic string) int { return counts[topic] })...)
+		} else if m.semel {
+			data = append(data, signature...)
 		}
-		encoded[i] = protocol.SyncGroupRequestAssignment{MemberID: m.id, Assignment: share.Encode()}
+		encoded[i] = protocol.SyncGroupRequestAssignment{MemberID: m.id, Assignment: data}
 	}
 	return encoded
 }
@@ -95,8 +97,8 @@ func decodeAssignment(src []byte) (partitions []semel.TopicPartition, stamp []by
 	for _, t := range a.AssignedPartitions {
 		partitions = appendPartitions(partitions, t.Topic, t.Partitions)
 	}
-	if bytes.HasPrefix(a.UserData, []byte(signature)) {
-		stamp = a.UserData
+	if rest := src[min(len(a.Encode()), len(src)):]; bytes.HasPrefix(rest, []byte(signature)) {
+		stamp = rest
 	}
 	return partitions, stamp, nil
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,9 +69,13 @@ func FetchOffsets(ctx context.Context, coordinator *cluster.Coordinator, group s
 	return nil
 }
 
-// Commit sends offsets once. Its error is the gravest among the partitions.
-func Commit(ctx context.Context, coordinator *cluster.Coordinator, as semel.GroupMetadata, offsets semel.Offsets) error {
-	partitions := Sorted(offsets)
+// lastCommitByName is the last version of OffsetCommit that names topics.
+const lastCommitByName = 9
+
+// Commit sends offsets once. Its error is the gravest among the partitions. If ids has every
+// topic, a broker that is new enough refuses offsets for one that has since been made again.
+func Commit(ctx context.Context, coordinator *cluster.Coordinator, as semel.GroupMetadata, offsets semel.Offsets, ids map[string]protocol.UUID) error {
+	partitions, names, opts := Sorted(offsets), map[protocol.UUID]string{}, cluster.Options{}
 	req := &protocol.OffsetCommitRequest{GroupID: as.Group, GenerationIDOrMemberEpoch: as.Generation, MemberID: as.MemberID, GroupInstanceID: as.InstanceID}
 	req.Topics = ByTopic(partitions, func(tp semel.TopicPartition) protocol.OffsetCommitRequestPartition {
 		p := offsets[tp]
@@ -78,16 +83,19 @@ func Commit(ctx context.Context, coordinator *cluster.Coordinator, as semel.Grou
 			PartitionIndex: tp.Partition, CommittedOffset: p.Offset, CommittedLeaderEpoch: p.LeaderEpoch(), CommittedMetadata: p.Metadata,
 		}
 	}, func(topic string, entries []protocol.OffsetCommitRequestPartition) protocol.OffsetCommitRequestTopic {
-		return protocol.OffsetCommitRequestTopic{Name: topic, Partitions: entries}
+		if names[ids[topic]] = topic; ids[topic] == (protocol.UUID{}) {
+			opts.MaxVersion = lastCommitByName
+		}
+		return protocol.OffsetCommitRequestTopic{Name: topic, TopicID: ids[topic], Partitions: entries}
 	})
-	resp, err := cluster.CallWith(ctx, coordinator, req, cluster.Options{MaxVersion: 9}) // the last to name topics
+	resp, err := cluster.CallWith(ctx, coordinator, req, opts)
 	if err != nil {
 		return err
 	}
 	missing := setOf(partitions)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			tp := semel.TopicPartition{Topic: t.Name, Partition: p.PartitionIndex}
+			tp := semel.TopicPartition{Topic: cmp.Or(t.Name, names[t.TopicID]), Partition: p.PartitionIndex}
 			if delete(missing, tp); p.ErrorCode != 0 {
 				err = Graver(err, offsetError(as.Group, tp, p.ErrorCode))
 			}

@@ -26,31 +26,50 @@ type commit struct {
 	offsets  semel.Offsets
 	grants   []*Grant
 	finished semel.Offsets // theirs, when the offsets were chosen
+	ids      map[string]protocol.UUID
 	// stale is set when a grant ends first, and its offset is left out.
 	stale error
 }
 
-func newCommit() *commit { return &commit{offsets: semel.Offsets{}, finished: semel.Offsets{}} }
+func newCommit() *commit {
+	return &commit{offsets: semel.Offsets{}, finished: semel.Offsets{}, ids: map[string]protocol.UUID{}}
+}
 
 func (k *commit) add(g *Grant, p semel.Position) {
 	k.offsets[g.TopicPartition], k.finished[g.TopicPartition], k.grants = p, g.finished, append(k.grants, g)
+	k.ids[g.Topic] = cmp.Or(k.ids[g.Topic], g.topicID)
 }
 
-func (k *commit) prune() {
+func (c *Consumer) prune(k *commit) {
 	k.grants = slices.DeleteFunc(k.grants, func(g *Grant) bool {
+		err := c.outlived(g, k.ids[g.Topic])
 		if g.released {
-			delete(k.offsets, g.TopicPartition)
-			k.stale = errEnded(g)
+			err = errEnded(g)
 		}
-		return g.released
+		if err != nil {
+			delete(k.offsets, g.TopicPartition)
+			k.stale = err
+		}
+		return err != nil
 	})
+}
+
+// outlived returns an error if the topic that g was read from, which had the given ID, is
+// gone. Its offsets would make the group skip the first records of a new one of that name.
+func (c *Consumer) outlived(g *Grant, id protocol.UUID) error {
+	t := c.client.Topic(g.Topic)
+	if g.obsolete() || g.vanished && id == (protocol.UUID{}) ||
+		t != nil && (t.Err == protocol.ErrUnknownTopicOrPartition && c.client.Gone(t) || id != protocol.UUID{} && id != t.ID) {
+		return fmt.Errorf("%w: topic %q has been deleted since it was read", ErrStale, g.Topic)
+	}
+	return nil
 }
 
 // Commit commits the position of every partition, which includes the batch in hand.
 func (c *Consumer) Commit(ctx context.Context) error {
 	return c.commitByHand(ctx, func(k *commit) error {
 		for _, g := range c.grants {
-			if g.announced && g.located() && !g.obsolete() && g.position.Offset != g.committed {
+			if g.announced && g.located() && g.position.Offset != g.committed {
 				k.add(g, g.position)
 			}
 		}
@@ -171,8 +190,14 @@ var errNothingLeft = errors.New("no offset is left to commit")
 // attempt sends the commit once. If the broker refuses the member, it returns the metadata that it used.
 func (c *Consumer) attempt(ctx context.Context, k *commit, refused *semel.GroupMetadata) (*semel.GroupMetadata, error) {
 	check := func() ([]*Grant, error) {
-		if k.prune(); len(k.offsets) == 0 {
+		if c.prune(k); len(k.offsets) == 0 {
 			return nil, errNothingLeft
+		}
+		for topic := range k.ids {
+			if t := c.client.Topic(topic); t != nil && t.Err == protocol.ErrUnknownTopicOrPartition && !c.client.Gone(t) {
+				c.client.Refresh()
+				return nil, cluster.TopicError(topic, "Describe", t.Err) // until it is clear whether it is gone
+			}
 		}
 		return k.grants, nil
 	}
@@ -188,7 +213,7 @@ func (c *Consumer) attempt(ctx context.Context, k *commit, refused *semel.GroupM
 		return nil, err
 	}
 	c.unlock()
-	err = group.Commit(ctx, c.coordinator, as, k.offsets)
+	err = group.Commit(ctx, c.coordinator, as, k.offsets, k.ids)
 	c.mu.Lock()
 	if err != nil {
 		return c.refusal(k, as, err)
@@ -220,12 +245,9 @@ func (c *Consumer) refusal(k *commit, as semel.GroupMetadata, err error) (*semel
 			c.member.Prod()
 		}
 		return nil, group.Fenced(as.Group, as.InstanceID)
-	case protocol.ErrUnknownTopicOrPartition: // the other partitions have been committed
-		c.client.Refresh()
-		for tp := range k.offsets {
-			if t := c.client.Topic(tp.Topic); t == nil || t.Err != 0 || checkPartition(t, tp) != nil {
-				return nil, cluster.Permanent(err)
-			}
+	case protocol.ErrUnknownTopicOrPartition, protocol.ErrUnknownTopicID:
+		if c.client.Refresh(); len(k.grants) < len(k.offsets) { // not one that we read, so nothing will tell us more
+			return nil, cluster.Permanent(err)
 		}
 	}
 	return nil, err

@@ -102,7 +102,6 @@ func (c *Consumer) giveUp(grants []*Grant, done func()) {
 	for _, g := range grants {
 		c.retire(g)
 	}
-	c.track()
 	c.logChange("kafka: partitions revoked", partitionsOf(grants))
 	c.running.Go(func() {
 		c.commitQuietly(c.life, commitTimeout)
@@ -116,7 +115,7 @@ func (c *Consumer) giveUp(grants []*Grant, done func()) {
 				c.forfeit(g.TopicPartition)
 			}
 		}
-		if done != nil {
+		if c.track(); done != nil {
 			done()
 		}
 	})
@@ -168,8 +167,13 @@ func (c *Consumer) Member(ctx context.Context, grants []*Grant, refused *semel.G
 	c.mu.Lock()
 	defer c.unlock()
 	return c.identity(ctx, refused, func() ([]*Grant, error) {
-		if i := slices.IndexFunc(grants, (*Grant).Ended); i >= 0 {
-			return nil, errEnded(grants[i])
+		for _, g := range grants {
+			if g.Ended() {
+				return nil, errEnded(g)
+			}
+			if err := c.outlived(g, g.topicID); err != nil {
+				return nil, err
+			}
 		}
 		return grants, nil
 	})

@@ -129,7 +129,7 @@ func (c *Consumer) begin(grants []*Grant, callBack bool) {
 
 // track has the client follow the topics that are needed, and no others.
 func (c *Consumer) track() {
-	topics := topicsOf(c.topics, group.Sorted(c.grants))
+	topics := topicsOf(c.topics, append(group.Sorted(c.grants), group.Sorted(c.leaving)...))
 	c.client.Track(topics...)
 	c.client.Untrack(c.tracked...)
 	c.tracked = topics
