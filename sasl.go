@@ -57,6 +57,10 @@ func ScramSHA512(user, password string) SASL {
 	return newScram("SCRAM-SHA-512", scram.SHA512, user, password, nil)
 }
 
+// scramTooCostly finds an iteration count of seven digits, as hashing cannot be interrupted.
+// Kafka allows 16384 at most.
+var scramTooCostly = regexp.MustCompile(`,i=\+?\d{7}`)
+
 func newScram(name string, hash scram.HashGeneratorFcn, user, password string, nonce scram.NonceGeneratorFcn) SASL {
 	// Kafka stores credentials without SASLprep, so normalising them would break some passwords.
 	client, err := hash.NewClientUnprepped(user, password, "")
@@ -69,6 +73,9 @@ func newScram(name string, hash scram.HashGeneratorFcn, user, password string, n
 		}
 		conversation := client.NewConversation()
 		return func(challenge []byte) ([]byte, bool, error) {
+			if scramTooCostly.Match(challenge) {
+				return nil, true, errors.New("the broker asks for a million iterations or more")
+			}
 			response, err := conversation.Step(string(challenge))
 			if err != nil || conversation.Done() {
 				return nil, true, err
