@@ -69,6 +69,7 @@ type Event struct {
 const (
 	opSend    = "send"
 	opStored  = "stored"
+	opAdrift  = "adrift"
 	opCommit  = "commit"
 	opEnded   = "ended"
 	opRead    = "read"
@@ -128,6 +129,11 @@ func (h *History) Send(w Write) { h.add(Event{Op: opSend, Write: w}) }
 func (h *History) Stored(id string, partition int32, offset int64, err error) {
 	h.add(Event{Op: opStored, Write: Write{ID: id}, Outcome: OutcomeOf(err), Partition: partition, Offset: offset, Note: text(err)})
 }
+
+// Adrift records that a record's outcome was still unknown when its producer had to take
+// a new producer ID. Kafka can fence an old epoch but not an old ID, so this record alone
+// may be stored after later ones.
+func (h *History) Adrift(id string) { h.add(Event{Op: opAdrift, Write: Write{ID: id}}) }
 
 // Commit records that txn is about to be committed. Without it, txn must stay invisible.
 func (h *History) Commit(txn string) { h.add(Event{Op: opCommit, Write: Write{Txn: txn}}) }

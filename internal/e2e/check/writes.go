@@ -21,7 +21,13 @@ func (c *checker) writes(history []Event) {
 		topics    = make(map[string]bool)
 		txns      = make(map[string]*transaction)
 		latest    = make(order)
+		adrift    = make(map[string]bool)
 	)
+	for _, e := range history {
+		if e.Op == opAdrift {
+			adrift[e.ID] = true
+		}
+	}
 	for _, e := range history {
 		if txns[e.Txn] == nil {
 			txns[e.Txn] = new(transaction)
@@ -31,7 +37,9 @@ func (c *checker) writes(history []Event) {
 			sent[e.ID], explained[name{e.Topic, e.ID}], topics[e.Topic] = e.Write, true, true
 			if r, ok := c.visible[name{e.Topic, e.ID}]; ok {
 				txn.visible = append(txn.visible, r)
-				c.inOrder(latest, e.Writer, r)
+				if !adrift[e.ID] {
+					c.inOrder(latest, e.Writer, r)
+				}
 			} else {
 				txn.missing = append(txn.missing, e.ID)
 			}
