@@ -18,8 +18,9 @@ const changeTimeout = 30 * time.Second
 // A TopicSpec describes a topic to create.
 type TopicSpec struct {
 	Name              string
-	Partitions        int32 // zero: the broker's default
-	ReplicationFactor int16 // zero: the broker's default
+	Partitions        int32     // zero: the broker's default
+	ReplicationFactor int16     // zero: the broker's default
+	Replicas          [][]int32 // the brokers of each partition, in place of the two above
 	Configs           map[string]string
 	ValidateOnly      bool // have the broker check the request, and create nothing
 }
@@ -51,6 +52,9 @@ func (c *Client) CreateTopics(ctx context.Context, topics ...TopicSpec) error {
 func (c *Client) createTopic(ctx context.Context, spec TopicSpec) error {
 	topic := protocol.CreateTopicsRequestCreatableTopic{
 		Name: spec.Name, NumPartitions: cmp.Or(spec.Partitions, -1), ReplicationFactor: cmp.Or(spec.ReplicationFactor, -1),
+	}
+	for i, brokers := range spec.Replicas {
+		topic.Assignments = append(topic.Assignments, protocol.CreateTopicsRequestCreatableReplicaAssignment{PartitionIndex: int32(i), BrokerIDs: brokers})
 	}
 	for name, value := range spec.Configs {
 		topic.Configs = append(topic.Configs, protocol.CreateTopicsRequestCreatableTopicConfig{Name: name, Value: value})
