@@ -40,7 +40,7 @@ type fetcher struct {
 	interrupt   context.CancelFunc
 
 	// Owned by run.
-	filter   abortFilter
+	filter   AbortFilter
 	arrivals []arrival
 	served   uint64
 	failures int // in a row

@@ -29,7 +29,7 @@ func (f *fetcher) sort(resp *protocol.FetchResponse) {
 			if f.c.config.ReadUncommitted {
 				a.data.AbortedTransactions = nil
 			}
-			f.filter.reset(a.data.AbortedTransactions)
+			f.filter.Reset(a.data.AbortedTransactions)
 			a.chunk, a.err = f.filter.scan(a.data.Records, a.from, a.stopAt)
 			f.arrivals = append(f.arrivals, a)
 		}

@@ -10,13 +10,14 @@ import (
 	"github.com/semel/semel/protocol"
 )
 
-// abortFilter knows which producers are inside an aborted transaction at a point of a response.
-type abortFilter struct {
+// AbortFilter knows which producers are inside an aborted transaction at a point of a response.
+type AbortFilter struct {
 	coming   []protocol.FetchResponseAbortedTransaction // by first offset
 	aborting map[int64]bool
 }
 
-func (f *abortFilter) reset(aborted []protocol.FetchResponseAbortedTransaction) {
+// Reset starts on one partition's part of a response, with its list of aborted transactions, which it sorts.
+func (f *AbortFilter) Reset(aborted []protocol.FetchResponseAbortedTransaction) {
 	slices.SortFunc(aborted, func(a, b protocol.FetchResponseAbortedTransaction) int {
 		return cmp.Compare(a.FirstOffset, b.FirstOffset)
 	})
@@ -24,8 +25,8 @@ func (f *abortFilter) reset(aborted []protocol.FetchResponseAbortedTransaction) 
 	clear(f.aborting)
 }
 
-// aborted takes the batches in order, and reports whether b belongs to an aborted transaction.
-func (f *abortFilter) aborted(b *protocol.Batch) (bool, error) {
+// Aborted takes the batches in order, and reports whether b belongs to an aborted transaction.
+func (f *AbortFilter) Aborted(b *protocol.Batch) (bool, error) {
 	for ; len(f.coming) > 0 && f.coming[0].FirstOffset < b.NextOffset(); f.coming = f.coming[1:] {
 		if f.aborting == nil {
 			f.aborting = map[int64]bool{}
@@ -45,14 +46,14 @@ func (f *abortFilter) aborted(b *protocol.Batch) (bool, error) {
 // scan checks one partition's part of a response, which was fetched at from, and hides its
 // aborted batches. The chunk ends before a batch that is cut short, is bad, or begins at or
 // after stopAt, if that is not negative. It is valid even with an error.
-func (f *abortFilter) scan(data []byte, from semel.Position, stopAt int64) (ch chunk, err error) {
+func (f *AbortFilter) scan(data []byte, from semel.Position, stopAt int64) (ch chunk, err error) {
 	ch.end = from
 	next, epoch, first, last := from.Offset, from.LeaderEpoch(), 0, 0
 	for at := 0; at < len(data); {
 		b, size, problem := protocol.NextBatch(data[at:])
 		hide := false
 		if problem == nil {
-			hide, problem = f.aborted(&b)
+			hide, problem = f.Aborted(&b)
 		}
 		if problem == nil && next > from.Offset && b.BaseOffset < next {
 			problem = fmt.Errorf("batch at offset %d: %w: it follows offset %d", b.BaseOffset, protocol.ErrMalformed, next-1)
