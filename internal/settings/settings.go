@@ -34,7 +34,7 @@ type Entry struct {
 }
 
 // keyShape tells a key from a stray piece of a secret, such as the rest of a broken line.
-var keyShape = regexp.MustCompile(`^[a-zA-Z]{1,20}([._-][a-zA-Z][a-z0-9]{0,19}){1,9}$|^[A-Z]{1,20}([._][A-Z]{1,20}){1,9}$`)
+var keyShape = regexp.MustCompile(`^[a-zA-Z]{1,20}([._-][a-zA-Z][a-zA-Z0-9]{0,24}){0,9}$`)
 
 func (e Entry) about(complaint string) string {
 	if e.Where == "" {
@@ -170,7 +170,7 @@ func (s *Settings) honour(sec *section, k *key, e Entry) error {
 }
 
 func unknown(table []section, e Entry) error {
-	if e.Where != "" && !keyShape.MatchString(e.Key) {
+	if e.Where != "" && (!keyShape.MatchString(e.Key) || strings.Trim(e.Value, "=") == "") {
 		return fmt.Errorf("%s: no such configuration key (it is not shown, as it may be part of a secret from the line before)", e.Where)
 	}
 	complaint := "no such configuration key"
@@ -185,7 +185,9 @@ func unknown(table []section, e Entry) error {
 	return errors.New(e.about(complaint))
 }
 
-func (s *Settings) warn(e Entry, complaint string) { s.Warnings = append(s.Warnings, e.about(complaint)) }
+func (s *Settings) warn(e Entry, complaint string) {
+	s.Warnings = append(s.Warnings, e.about(complaint))
+}
 
 // Has reports whether a key, named as its row first names it, was given.
 func (s *Settings) Has(name string) bool {
