@@ -156,6 +156,7 @@ func (r *Round) awaitBudget(ctx context.Context, cost int, slowCallbacks bool) e
 
 // grow moves the batch to a larger buffer, if the budget allows that now.
 func (b *batch) grow(budget *Budget, size, limit int) bool {
+	size = max(size, b.tracker.charge)
 	cost := budget.cost(size)
 	if !budget.tryTake(cost - b.tracker.charge) {
 		return false
@@ -182,12 +183,10 @@ func (r *Round) startBatch(part *Partition, size, limit int) (*batch, error) {
 	*b = batch{buffer: newBuffer(size), tracker: t, room: min(t.charge, limit), ripe: p.opts.hold == 0}
 	b.bytes = b.bytes[:protocol.BatchHeaderSize]
 	part.open, part.queue = b, append(part.queue, b)
-	switch {
-	case part.sink == nil:
+	if part.sink == nil {
 		p.client.Refresh()
-	case b.ripe:
-		part.schedule()
 	}
+	part.schedule()
 	if !b.ripe && !p.lingering.Swap(true) {
 		p.linger.Reset(p.opts.hold)
 	}

@@ -30,6 +30,7 @@ type batch struct {
 	packed   bool // compression has had its chance
 	flying   bool
 	inDoubt  bool // a broker may have stored it
+	tooLarge bool // a broker has said so
 	finished bool
 	attempts int
 }
@@ -88,7 +89,8 @@ func (b *batch) compress(codec protocol.Compression, level int) {
 }
 
 // split returns the records of a closed batch as pieces of at most limit bytes, or of
-// one record. Each record keeps its sequence number.
+// one record. Each record keeps its sequence number, so a broker that has stored the
+// whole refuses the pieces.
 func (b *batch) split(limit int) []*batch {
 	records := b.bytes[protocol.BatchHeaderSize:]
 	var err error
@@ -111,7 +113,7 @@ func (b *batch) split(limit int) []*batch {
 		if piece == nil || len(piece.bytes)+size > limit {
 			piece = &batch{
 				buffer: buffer{bytes: make([]byte, protocol.BatchHeaderSize)}, tracker: b.tracker, first: b.first + i,
-				identity: b.identity, sequence: addSequence(b.sequence, i), ripe: true,
+				identity: b.identity, sequence: addSequence(b.sequence, i), ripe: true, inDoubt: b.inDoubt,
 			}
 			pieces = append(pieces, piece)
 		}

@@ -102,5 +102,5 @@ func (f *failures) err() error {
 	case f.graver == nil:
 		return fmt.Errorf("%d records failed, the first with: %w", f.records, f.first)
 	}
-	return fmt.Errorf("%d records failed, some with: %w; the first with: %w", f.records, f.graver, f.first)
+	return cluster.Permanent(fmt.Errorf("%d records failed, some with: %w; the first with: %w", f.records, f.graver, f.first))
 }

@@ -105,7 +105,7 @@ func (part *Partition) take(s *sink) *batch {
 		part.closeOpen()
 		part.unstick()
 	}
-	if limit := int(part.topic.batchLimit.Load()); b.size > limit && b.count > 1 && !b.inDoubt {
+	if limit := int(part.topic.batchLimit.Load()); b.size > limit && b.count > 1 && (b.tooLarge || !b.inDoubt) {
 		part.queue = slices.Replace(part.queue, part.flying, part.flying+1, b.split(limit)...)
 		b = part.queue[part.flying]
 	}
@@ -139,7 +139,11 @@ func (part *Partition) landed(b *batch, r *reply) {
 	verdict := part.land(b, r.answer, b.tracker.round.transactional())
 	if verdict == stored {
 		part.failures, part.lastErr = 0, nil
-		part.finish(part.remove(0), result{offset: r.offset, appendTime: r.appendTime})
+		res := result{offset: r.offset, appendTime: r.appendTime}
+		if b.inDoubt && r.appendTime == b.maxTimestamp {
+			res.appendTime = -1 // a duplicate is answered with its newest timestamp, whatever the topic's type
+		}
+		part.finish(part.remove(0), res)
 		return
 	}
 	if b.inDoubt {

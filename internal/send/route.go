@@ -141,8 +141,14 @@ func (p *Producer) arrange(t *topic, meta *cluster.Topic) {
 	for i := len(t.all); i < count; i++ {
 		t.all = append(t.all, &Partition{TopicPartition: semel.TopicPartition{Topic: t.name, Partition: int32(i)}, topic: t})
 	}
-	if sticky := t.sticky.Load(); count > 0 && (sticky == nil || int(sticky.Partition) >= count) {
-		t.sticky.Store(t.all[rand.N(count)])
+	if sticky := t.sticky.Load(); count > 0 && (sticky == nil || int(sticky.Partition) >= count || meta.Partitions[sticky.Partition].Offline) {
+		t.sticky.Store(t.all[nextOnline(meta.Partitions, rand.N(count))])
+	}
+	if old := t.layout.Load(); old != nil && old.ID != meta.ID { // made again: nothing learned of the old one holds
+		t.batchLimit.Store(int64(p.config.BatchBytes))
+		for _, part := range t.all {
+			part.route(nil)
+		}
 	}
 	if gone {
 		count = 0
@@ -170,12 +176,17 @@ func (part *Partition) unstick() {
 		return
 	}
 	part.stickyBytes = 0
-	l := t.layout.Load()
-	for step := range len(l.parts) {
-		i := (int(part.Partition) + 1 + step) % len(l.parts)
-		if !l.Partitions[i].Offline {
-			t.sticky.CompareAndSwap(part, l.parts[i])
-			return
+	if l := t.layout.Load(); len(l.parts) > 0 {
+		t.sticky.CompareAndSwap(part, l.parts[nextOnline(l.Partitions, int(part.Partition)+1)])
+	}
+}
+
+// nextOnline returns the first partition with a leader, counting round from start, if there is one.
+func nextOnline(partitions []cluster.Partition, start int) int {
+	for step := range partitions {
+		if i := (start + step) % len(partitions); !partitions[i].Offline {
+			return i
 		}
 	}
+	return start % len(partitions)
 }

@@ -152,15 +152,16 @@ func (s *sink) disconnect() {
 // us, as for a wrong password, their records fail at once.
 func (s *sink) unreachable(err error) {
 	for _, part := range s.takeListed(nil) {
-		if !semel.Retriable(err) && s.producer.life.Err() == nil {
-			part.purge(err, true)
-		}
 		part.mu.Lock()
 		if part.listedOn == s {
 			part.listedOn = nil
 		}
+		ours := part.sink == s
 		part.schedule()
 		part.mu.Unlock()
+		if ours && !semel.Retriable(err) && s.producer.life.Err() == nil {
+			part.purge(err, true)
+		}
 	}
 }
 

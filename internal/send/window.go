@@ -95,7 +95,7 @@ func (w *window) land(b *batch, a answer, transactional bool) verdict {
 			return renumber
 		}
 	case protocol.ErrMessageTooLarge, protocol.ErrRecordListTooLarge:
-		if !b.inDoubt && b.count > 1 {
+		if b.tooLarge = true; b.count > 1 {
 			return split
 		}
 	case protocol.ErrUnknownServerError, protocol.ErrCorruptMessage:
