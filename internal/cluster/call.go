@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/semel/semel/protocol"
@@ -130,31 +127,4 @@ func (t brokerTarget) resolve(context.Context) (*node, error) {
 		return nil, Transient(fmt.Errorf("broker %d is not in the cluster now", t.id))
 	}
 	return n, nil
-}
-
-// Any returns the target for requests that every broker can answer. It stays with one
-// broker until that fails, then takes the known or configured one that failed longest ago.
-func (c *Client) Any() Target { return anyTarget{c} }
-
-type anyTarget struct{ client *Client }
-
-func (t anyTarget) owner() *Client      { return t.client }
-func (t anyTarget) unreachable(n *node) { t.client.avoid(n) }
-
-func (t anyTarget) resolve(context.Context) (*node, error) {
-	c := t.client
-	c.mu.Lock()
-	if n := c.favorite; n != nil {
-		c.mu.Unlock()
-		return n, nil
-	}
-	candidates := slices.Collect(maps.Values(c.brokers))
-	c.mu.Unlock()
-	rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
-	candidates = append(candidates, c.seeds...)
-	best := slices.MinFunc(candidates, func(a, b *node) int { return a.lastFailure().Compare(b.lastFailure()) })
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.favorite = best
-	return best, nil
 }

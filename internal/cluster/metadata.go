@@ -18,13 +18,14 @@ type metadata struct {
 	wanted chan struct{} // someone suspects the cache
 	urgent chan struct{} // someone waits for a topic never asked for, so skip the pause
 
-	mu        sync.Mutex
-	clusterID string
-	tracked   map[string]int // by how many callers
-	all       int            // callers that track every topic
-	topics    map[string]*Topic
-	refreshed chan struct{}
-	err       error // of the last refresh
+	mu         sync.Mutex
+	clusterID  string
+	tracked    map[string]int // by how many callers
+	all        int            // callers that track every topic
+	topics     map[string]*Topic
+	refreshed  chan struct{}
+	err        error // of the last refresh
+	answeredAt time.Time
 }
 
 func (m *metadata) init() {
@@ -279,6 +280,7 @@ func (c *Client) refresh() (current bool) {
 
 // absorb merges a reply about the asked topics (nil: all), and reports whether the broker may be behind.
 func (m *metadata) absorb(resp *protocol.MetadataResponse, asked []string, now time.Time) (stale bool) {
+	m.answeredAt = now
 	everything := asked == nil
 	if everything {
 		asked = slices.AppendSeq(slices.Collect(maps.Keys(m.topics)), maps.Keys(m.tracked))

@@ -110,7 +110,9 @@ func (p Partition) equal(q Partition) bool {
 // it for TopicTimeout.
 func (c *Client) Gone(t *Topic) bool {
 	if t.Err == protocol.ErrUnknownTopicOrPartition {
-		return time.Since(t.ErrSince) >= c.Config.TopicTimeout
+		c.meta.mu.Lock()
+		defer c.meta.mu.Unlock()
+		return c.meta.answeredAt.Sub(t.ErrSince) >= c.Config.TopicTimeout // an outage says nothing of the topic
 	}
 	return t.Err != 0 && !t.Err.Retriable()
 }
