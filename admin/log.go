@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/read"
 	"github.com/semel/semel/protocol"
 )
 
@@ -60,6 +60,7 @@ type logReader struct {
 	*Client
 	tp        semel.TopicPartition
 	next, end int64
+	filter    read.AbortFilter
 	yield     func(Entry, error) bool
 }
 
@@ -85,7 +86,7 @@ func (r *logReader) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fates := newFates(reply.AbortedTransactions)
+	r.filter.Reset(reply.AbortedTransactions)
 	start := r.next
 	for src := reply.Records; r.next < r.end; {
 		b, size, err := protocol.NextBatch(src)
@@ -93,7 +94,7 @@ func (r *logReader) step(ctx context.Context) error {
 			break
 		}
 		if err == nil {
-			err = r.batch(&b, fates, stable)
+			err = r.batch(&b, stable)
 		}
 		if err != nil {
 			return err
@@ -106,8 +107,8 @@ func (r *logReader) step(ctx context.Context) error {
 	return nil
 }
 
-func (r *logReader) batch(b *protocol.Batch, fates *fates, stable bool) error {
-	status, err := fates.of(b)
+func (r *logReader) batch(b *protocol.Batch, stable bool) error {
+	status, err := statusOf(b, &r.filter)
 	if err != nil || status == "" {
 		return err
 	}
@@ -168,35 +169,19 @@ func (r *logReader) fetch(ctx context.Context, isolation int8) (fetched, error) 
 	return replies[r.tp], err
 }
 
-// fates follows which producers are inside an aborted transaction, through the batches of one fetch.
-type fates struct {
-	ahead   []protocol.FetchResponseAbortedTransaction // by first offset
-	aborted map[int64]bool
-}
-
-func newFates(aborted []protocol.FetchResponseAbortedTransaction) *fates {
-	slices.SortFunc(aborted, func(a, b protocol.FetchResponseAbortedTransaction) int {
-		return cmp.Compare(a.FirstOffset, b.FirstOffset)
-	})
-	return &fates{aborted, map[int64]bool{}}
-}
-
-// of returns the status of the next batch; none for a control batch that is no marker.
-func (f *fates) of(b *protocol.Batch) (Status, error) {
-	for ; len(f.ahead) > 0 && f.ahead[0].FirstOffset < b.NextOffset(); f.ahead = f.ahead[1:] {
-		f.aborted[f.ahead[0].ProducerID] = true
-	}
+// statusOf returns the status of the next batch; none for a control batch that is no marker.
+func statusOf(b *protocol.Batch, filter *read.AbortFilter) (Status, error) {
+	aborted, filterErr := filter.Aborted(b)
 	switch marker, err := b.Marker(); {
 	case marker == protocol.AbortMarker:
-		delete(f.aborted, b.ProducerID)
 		return AbortMarker, nil
 	case marker == protocol.CommitMarker:
 		return CommitMarker, nil
 	case b.Control:
-		return "", err
+		return "", cmp.Or(filterErr, err)
 	case !b.Transactional:
 		return Plain, nil
-	case f.aborted[b.ProducerID]:
+	case aborted:
 		return Aborted, nil
 	}
 	return Committed, nil
