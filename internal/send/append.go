@@ -47,7 +47,7 @@ func (r *Round) Send(ctx context.Context, msg *semel.Message) (Delivery, error) 
 	}
 	d := b.addRecord(size, timestamp)
 	b.bytes = protocol.AppendRecordBody(b.bytes, msg.Key, msg.Value, msg.Headers)
-	d.tracker.part.mu.Unlock()
+	r.unlockRoom(b)
 	return d, nil
 }
 
@@ -59,7 +59,7 @@ func (r *Round) SendBody(ctx context.Context, to *Partition, timestamp int64, bo
 	}
 	d := b.addRecord(len(body), timestamp)
 	b.bytes = append(b.bytes, body...)
-	d.tracker.part.mu.Unlock()
+	r.unlockRoom(b)
 	return d, nil
 }
 
@@ -89,6 +89,22 @@ func (r *Round) lockRoom(ctx context.Context, part *Partition, bodySize int) (*b
 	return b, err
 }
 
+// unlockRoom follows lockRoom, once the record has been added.
+func (r *Round) unlockRoom(b *batch) {
+	part := b.tracker.part
+	if int(b.count) == r.producer.opts.BatchRecords {
+		r.sendFull(part)
+	}
+	part.mu.Unlock()
+}
+
+// sendFull closes the partition's open batch, which ends its linger.
+func (r *Round) sendFull(part *Partition) {
+	part.closeOpen()
+	part.schedule()
+	r.signalDue()
+}
+
 // CheckSize refuses a record that could never be buffered.
 func (p *Producer) CheckSize(topic string, bodySize int) error {
 	limit := min(p.opts.Budget.limit, maxBatchSize)
@@ -113,9 +129,7 @@ func (r *Round) makeRoom(ctx context.Context, part *Partition, need int) (*batch
 		if len(b.bytes)+need <= limit && b.grow(budget, min(max(4*len(b.bytes), len(b.bytes)+need), limit), limit) {
 			return b, nil
 		}
-		part.closeOpen()
-		part.schedule()
-		r.signalDue()
+		r.sendFull(part)
 	}
 	least := protocol.BatchHeaderSize + need
 	size := max(least, min(part.lastSize, limit))

@@ -92,6 +92,8 @@ type Options struct {
 	Budget *Budget
 	// MaxInFlight lowers the number of requests in flight to each broker.
 	MaxInFlight int
+	// BatchRecords closes a batch once it has so many records; zero leaves that to BatchBytes.
+	BatchRecords int
 	// MaxAttempts limits how often a batch is sent; zero leaves that to DeliveryTimeout.
 	MaxAttempts int
 	// AckTimeout is how long a leader may wait for its replicas. Default: the cluster's RequestTimeout.
