@@ -1,0 +1,158 @@
+package transact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/semel/semel"
+	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/send"
+	"github.com/semel/semel/protocol"
+)
+
+// leaderBackoff is how long a v2 leader sleeps when it finds the coordinator busy.
+const leaderBackoff = 20 * time.Millisecond
+
+// register adds the new partitions and the group, if any, to the transaction, and lets their records go.
+//
+// On v2 a leader would do this by itself, but it sleeps whenever the coordinator is busy
+// with the last transaction's markers or another leader's registration. So one request at a
+// time is made here, and none while a leader may be asking.
+func (tx *Tx) register(group string) error {
+	parts := tx.Round.Newcomers()
+	newGroup := group != "" && !slices.Contains(tx.groups, group)
+	if len(parts) == 0 && !newGroup {
+		return nil
+	}
+	if tx.v2 && tx.registered {
+		ctx, cancel := context.WithTimeout(tx.doomed, leaderBackoff)
+		tx.Round.AwaitAdmitted(ctx)
+		cancel()
+		parts = append(parts, tx.Round.Newcomers()...)
+	}
+	if len(parts) > 0 {
+		if err := tx.addPartitions(parts); err != nil {
+			return err
+		}
+	}
+	if newGroup {
+		if err := tx.addGroup(group); err != nil {
+			return err
+		}
+		tx.groups = append(tx.groups, group)
+	}
+	tx.Round.Admit(parts)
+	return nil
+}
+
+// registration repeats a request that opens the transaction if it is not yet open.
+func (tx *Tx) registration(request func() error) error {
+	s := tx.session
+	ctx, cancel := context.WithTimeoutCause(tx.doomed, s.config.Timeout, tx.timeoutError(nil))
+	defer cancel()
+	err := s.retry(ctx, s.coordinator, tx.note, func() error {
+		sent := time.Now()
+		err := request()
+		doubt := mayHaveApplied(err)
+		if err == nil || doubt {
+			tx.opened(sent)
+		}
+		tx.registered, tx.unanswered = tx.registered || err == nil, tx.unanswered || doubt
+		return err
+	})
+	return worthAnotherTransaction(err)
+}
+
+// worthAnotherTransaction marks the failures that end this transaction but say nothing of the next.
+func worthAnotherTransaction(err error) error {
+	switch cluster.Code(err) {
+	case protocol.ErrTransactionAbortable, protocol.ErrUnknownServerError, protocol.ErrUnknownProducerID:
+		return cluster.Transient(err)
+	}
+	return err
+}
+
+func (tx *Tx) addPartitions(parts []*send.Partition) error {
+	s := tx.session
+	req := &protocol.AddPartitionsToTxnRequest{
+		V3AndBelowTransactionalID: s.config.ID, V3AndBelowProducerID: tx.identity.ID, V3AndBelowProducerEpoch: tx.identity.Epoch,
+	}
+	slices.SortFunc(parts, func(a, b *send.Partition) int { return a.Compare(b.TopicPartition) })
+	asked := make([]semel.TopicPartition, len(parts))
+	for i, part := range parts {
+		if i == 0 || part.Topic != parts[i-1].Topic {
+			req.V3AndBelowTopics = append(req.V3AndBelowTopics, protocol.AddPartitionsToTxnRequestAddPartitionsToTxnTopic{Name: part.Topic})
+		}
+		topic := &req.V3AndBelowTopics[len(req.V3AndBelowTopics)-1]
+		topic.Partitions, asked[i] = append(topic.Partitions, part.Partition), part.TopicPartition
+	}
+	return tx.registration(func() error {
+		resp, err := cluster.Call(tx.wire, s.coordinator, req)
+		if err != nil {
+			return err
+		}
+		codes := make(partitionCodes, len(asked))
+		for _, t := range resp.ResultsByTopicV3AndBelow {
+			for _, p := range t.ResultsByPartition {
+				codes[semel.TopicPartition{Topic: t.Name, Partition: p.PartitionIndex}] = p.PartitionErrorCode
+			}
+		}
+		return s.check(codes, asked, "Write", "")
+	})
+}
+
+func (tx *Tx) addGroup(group string) error {
+	s := tx.session
+	return tx.registration(func() error {
+		resp, err := cluster.Call(tx.wire, s.coordinator, &protocol.AddOffsetsToTxnRequest{
+			TransactionalID: s.config.ID, ProducerID: tx.identity.ID, ProducerEpoch: tx.identity.Epoch, GroupID: group,
+		})
+		if err != nil {
+			return err
+		}
+		return s.explain(resp.ErrorCode, group)
+	})
+}
+
+type partitionCodes map[semel.TopicPartition]protocol.Error
+
+// check returns the error of a reply with a code for each asked partition: one that no
+// retry can mend, if there is one. A partition left out has failed.
+func (s *Session) check(codes partitionCodes, asked []semel.TopicPartition, operation, group string) error {
+	var worst error
+	for _, tp := range asked {
+		code, answered := codes[tp]
+		err := s.explain(code, group)
+		switch {
+		case !answered:
+			err = cluster.Transient(fmt.Errorf("the coordinator left %v out of its reply", tp))
+		case code == protocol.ErrOperationNotAttempted: // because of another partition
+			if worst == nil {
+				worst = cluster.Transient(code)
+			}
+			continue
+		case code == protocol.ErrTopicAuthorizationFailed, code == protocol.ErrUnknownTopicOrPartition:
+			err = cluster.TopicError(tp.Topic, operation, code)
+			s.client.Refresh()
+		case code == protocol.ErrOffsetMetadataTooLarge:
+			err = fmt.Errorf("the metadata for %v is above the broker's offset.metadata.max.bytes: %w", tp, code)
+		}
+		if err != nil && !semel.Retriable(err) {
+			return err
+		}
+		if err != nil && (worst == nil || errors.Is(worst, protocol.ErrOperationNotAttempted)) {
+			worst = err
+		}
+	}
+	return worst
+}
+
+// note keeps the failure being retried, for whoever gives up waiting.
+func (tx *Tx) note(err error) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.lastErr = err
+}

@@ -1,0 +1,39 @@
+package transact
+
+import (
+	"context"
+	"time"
+
+	"github.com/semel/semel"
+	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/protocol"
+)
+
+// A coordinator says CONCURRENT_TRANSACTIONS while it writes the last transaction's
+// markers, which takes about one replicated write. Go rounds a shorter sleep up to a
+// millisecond, so the first retries are paced by the round trip alone.
+const (
+	eagerRetries = 8
+	briefRetries = 24
+	briefPause   = 100 * time.Microsecond
+)
+
+// retry is Coordinator.Retry, but quick to ask again after CONCURRENT_TRANSACTIONS.
+// note is told of each result.
+func (s *Session) retry(ctx context.Context, co *cluster.Coordinator, note func(error), attempt func() error) error {
+	busy := 0
+	return co.Retry(ctx, func() error {
+		for {
+			err := attempt()
+			if ctx.Err() == nil {
+				note(err)
+			}
+			if !semel.Retriable(err) || cluster.Code(err) != protocol.ErrConcurrentTransactions || ctx.Err() != nil {
+				return err
+			}
+			if busy++; busy > eagerRetries+briefRetries || busy > eagerRetries && !s.client.Sleep(ctx, briefPause) {
+				return err
+			}
+		}
+	})
+}
