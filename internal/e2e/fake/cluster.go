@@ -179,7 +179,7 @@ func (c *Cluster) Franz(opts ...kgo.Opt) *kgo.Client {
 
 // Addr returns the address of a broker, such as c.Addr(c.CoordinatorFor(group)).
 func (c *Cluster) Addr(node int32) string {
-	return net.JoinHostPort("127.0.0.1", strconv.Itoa(firstPort+int(node)))
+	return net.JoinHostPort("localhost", strconv.Itoa(firstPort+int(node)))
 }
 
 // Settle waits until the markers of every ended transaction are written.

@@ -68,3 +68,9 @@ func TestAppendedBatchesMeetTheirFate(t *testing.T) {
 		require.Equal(t, []string{"a", "b", "c"}, c.Values("in"))
 	})
 }
+
+func TestAddrIsWhatClientsDial(t *testing.T) {
+	Run(t, Config{}, func(t *testing.T, c *Cluster) {
+		require.Equal(t, c.ListenAddrs(), []string{c.Addr(0), c.Addr(1), c.Addr(2)})
+	})
+}
