@@ -48,7 +48,8 @@ type Config struct {
 	// valid only until the next Poll.
 	ReuseBuffers bool
 	// BufferBytes bounds the memory for fetched records, decompressed ones included. One record
-	// batch from each broker is let through even if it is larger. Default 64 MiB.
+	// batch from each broker is let through even if it is larger. Default 128 MiB, which is
+	// approached only if brokers are far or many partitions are paused.
 	BufferBytes int
 	// MaxBatchBytes refuses a record batch that decompresses to more. Default 64 MiB.
 	MaxBatchBytes int

@@ -104,6 +104,11 @@ func Commit(ctx context.Context, coordinator *cluster.Coordinator, as semel.Grou
 	return Graver(err, unanswered(missing))
 }
 
+// Passing reports whether work in the background should try again without troubling the user.
+func Passing(err error) bool {
+	return semel.Retriable(err) || errors.Is(err, protocol.ErrUnknownServerError)
+}
+
 // Graver returns the first of two errors, either of which may be nil, unless only the second is permanent.
 func Graver(first, second error) error {
 	if first == nil || second != nil && semel.Retriable(first) && !semel.Retriable(second) {

@@ -206,9 +206,9 @@ func (t *tenure) fail(now time.Time, err error) time.Time {
 	t.lastError = err
 	if refused, ok := errors.AsType[refusal](err); ok {
 		t.stop(refused.error)
-	} else if code := cluster.Code(err); code == protocol.ErrFencedInstanceID {
+	} else if errors.Is(err, protocol.ErrFencedInstanceID) {
 		t.stop(t.explain(err))
-	} else if !semel.Retriable(err) && code != protocol.ErrUnknownServerError {
+	} else if !Passing(err) {
 		t.owner.Failed(t.explain(err), false)
 		return now.Add(reportInterval)
 	}

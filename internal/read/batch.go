@@ -108,6 +108,9 @@ func (p *Part) All() iter.Seq[semel.Record] {
 	return func(yield func(semel.Record) bool) { p.Each(yield) }
 }
 
+// LogAppendTime reports whether the broker set the times of the part's records.
+func (p *Part) LogAppendTime() bool { return len(p.runs) > 0 && p.runs[0].head.LogAppendTime }
+
 // After returns the position that follows one of the part's records.
 func (p *Part) After(offset int64) semel.Position {
 	after := semel.Position{Offset: offset + 1}

@@ -32,10 +32,11 @@ type budget struct {
 
 func (c *Consumer) memory() int { return c.held + c.tally.inflated }
 
-// maxFetchBytes leaves room for a fetch from each broker in flight, and another in the user's hands.
-func (c *Consumer) maxFetchBytes() int {
-	return max(1, min(c.config.FetchMaxBytes, c.config.BufferBytes/(2*len(c.fetchers)+1)))
-}
+// share is the budget's unit. A fetch from each broker and half of another may be waiting, as
+// much may be in the user's hands, and two shares are left for what Poll decompresses.
+func (c *Consumer) share() int { return max(1, c.config.BufferBytes/(2*len(c.fetchers)+3)) }
+
+func (c *Consumer) maxFetchBytes() int { return min(c.config.FetchMaxBytes, c.share()) }
 
 func (c *Consumer) fetchSize() int { return min(c.fetchBytes, c.maxFetchBytes()) }
 
@@ -66,16 +67,17 @@ func (c *Consumer) evict(g *Grant) {
 	}
 }
 
-// adapt sizes fetches so that the round trip is a small part of each. It takes a response's
-// size, the wait for its first byte, and the time from there to its last.
-func (c *Consumer) adapt(size int, latency, transfer time.Duration) {
-	switch {
-	case size < c.fetchSize()/2: // it had no backlog to measure with
-	case latency > 2*time.Millisecond && latency > transfer/2 && c.tally.deliverable == 0:
-		c.fetchBytes = max(min(c.fetchSize(), c.maxFetchBytes()/2)*2, baseFetchBytes)
-	case latency < time.Millisecond || latency < transfer/8 || c.tally.deliverable > 0:
-		c.fetchBytes = max(c.fetchBytes/2, baseFetchBytes)
+// adapt sizes fetches so that the round trip is a small part of each: up to baseFetchBytes for
+// each millisecond of it, as long as responses are full and the user is waiting for them.
+func (c *Consumer) adapt(response int, roundTrip time.Duration) {
+	size := int64(c.fetchSize())
+	if int64(response) < size/2 {
+		return
 	}
+	if c.tally.deliverable == 0 {
+		size *= 4
+	}
+	c.fetchBytes = int(max(baseFetchBytes, min(size, baseFetchBytes*roundTrip.Milliseconds(), int64(c.maxFetchBytes()))))
 }
 
 // allocate is called without mu.

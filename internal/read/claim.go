@@ -25,7 +25,7 @@ type claimed struct {
 // offsets could lose or double records; the next Poll then delivers what is still ours.
 func (b *Batch) Enlist() (*Claim, error) {
 	c := b.consumer
-	if c == nil || c.config.Commits != InTransaction || b == &c.single {
+	if c == nil || c.config.Commits != InTransaction {
 		return nil, errors.New("the batch is not from a consumer whose Config.Commits is InTransaction")
 	}
 	c.mu.Lock()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -134,12 +133,8 @@ func (c *Consumer) commitQuietly(ctx context.Context, timeout time.Duration) {
 	err := c.commitFinished(ctx, timeout)
 	c.mu.Lock()
 	defer c.unlock()
-	switch code := cluster.Code(err); {
-	case err == nil || ctx.Err() != nil || c.usable() != nil:
-	case semel.Retriable(err) || code.Retriable() || code == protocol.ErrUnknownServerError:
-		c.warn("kafka: an automatic commit failed", slog.String("group", c.config.Group), errorAttr(err))
-	default:
-		c.report(err)
+	if err != nil && ctx.Err() == nil && c.usable() == nil {
+		c.complain("kafka: an automatic commit failed", err)
 	}
 }
 

@@ -216,7 +216,7 @@ func (c *Config) fill(options Options) error {
 	return cmp.Or(
 		cluster.Default(&c.AutoCommitInterval, "AutoCommitInterval", 5*time.Second),
 		cluster.Default(&c.MaxPollRecords, "MaxPollRecords", 0),
-		cluster.Default(&c.BufferBytes, "BufferBytes", 64<<20),
+		cluster.Default(&c.BufferBytes, "BufferBytes", 128<<20),
 		cluster.Default(&c.MaxBatchBytes, "MaxBatchBytes", 64<<20),
 		cluster.Default(&c.FetchMaxBytes, "FetchMaxBytes", 32<<20),
 		cluster.Default(&c.PartitionMaxBytes, "PartitionMaxBytes", c.FetchMaxBytes),

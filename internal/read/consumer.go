@@ -18,6 +18,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -222,6 +223,15 @@ func (c *Consumer) report(err error) {
 	c.trouble = cmp.Or(c.trouble, err)
 	cluster.Signal(c.wakePoll)
 	c.broadcast()
+}
+
+// complain reports a failure in the background, or if it may pass by itself, only logs it.
+func (c *Consumer) complain(message string, err error) {
+	if group.Passing(err) {
+		c.warn(message, errorAttr(err))
+	} else {
+		c.report(err)
+	}
 }
 
 // usable returns why nothing more can be done, if so. Callbacks may still work while it is closing.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -40,17 +41,18 @@ type fetcher struct {
 	interrupt   context.CancelFunc
 
 	// Owned by run.
-	filter   AbortFilter
-	arrivals []arrival
-	served   uint64
-	failures int // in a row
-	idlings  int // responses in a row that came early and brought nothing
+	filter    AbortFilter
+	arrivals  []arrival
+	served    uint64
+	roundTrip time.Duration // the shortest wait for a response, since a busy machine only adds to it
+	failures  int           // in a row
+	idlings   int           // responses in a row that came early and brought nothing
 }
 
 func (c *Consumer) fetcherOf(id int32) *fetcher {
 	if c.fetchers[id] == nil {
 		f := &fetcher{
-			c: c, id: id, broker: c.client.Broker(id), wake: make(chan struct{}, 1), session: newSession(),
+			c: c, id: id, broker: c.client.Broker(id), wake: make(chan struct{}, 1), session: newSession(), roundTrip: time.Hour,
 			grants: map[semel.TopicPartition]*Grant{}, dirty: map[semel.TopicPartition]bool{}, unready: map[*Grant]bool{},
 		}
 		c.fetchers[id] = f
@@ -124,7 +126,7 @@ func (f *fetcher) backOff(err error) {
 		}
 	}
 	switch {
-	case !semel.Retriable(err) && cluster.Code(err) != protocol.ErrUnknownServerError:
+	case !group.Passing(err):
 		c.report(fmt.Errorf("reading from broker %d: %w", f.id, err))
 		pause = reportInterval
 	case f.failures > quietFailures:
@@ -190,9 +192,9 @@ func (f *fetcher) fetch() (err error) {
 	defer cancel()
 	f.interrupt, f.parkedUntil = cancel, sent.Add(opts.Wait)
 	var (
-		resp            *protocol.FetchResponse
-		buf             buffer
-		began, received time.Time
+		resp  *protocol.FetchResponse
+		buf   buffer
+		began time.Time // to arrive
 	)
 	opts.Alloc = func(size int) []byte {
 		began, buf.data = time.Now(), c.allocate(size)
@@ -200,7 +202,6 @@ func (f *fetcher) fetch() (err error) {
 	}
 	f.unlocked(func() {
 		if resp, err = cluster.CallWith(ctx, f.broker, req, opts); err == nil {
-			received = time.Now()
 			f.sort(resp)
 		}
 	})
@@ -213,7 +214,8 @@ func (f *fetcher) fetch() (err error) {
 	if err := f.session.answered(resp); err != nil || c.life.Err() != nil {
 		return err
 	}
-	c.adapt(len(buf.data), began.Sub(sent), received.Sub(began))
+	f.roundTrip = min(f.roundTrip, began.Sub(sent))
+	c.adapt(len(buf.data), f.roundTrip)
 	c.stats.FetchedBytes += int64(len(buf.data))
-	return f.pace(f.acceptAll(&buf), received.Sub(sent) < opts.Wait/2)
+	return f.pace(f.acceptAll(&buf), began.Sub(sent) < opts.Wait/2)
 }

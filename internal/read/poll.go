@@ -23,17 +23,10 @@ const (
 type poller struct {
 	cutter      cutter
 	pollRecords int
-	single      Batch // PollOne's
 }
 
 // Poll returns the next batch. It may hold no records, and still move the offsets.
-func (c *Consumer) Poll(ctx context.Context) (*Batch, error) { return c.poll(ctx, false) }
-
-// PollOne is Poll for at most one record. It does not allocate, since it returns the same
-// Batch every time: that is valid until the next Poll, and cannot be enlisted.
-func (c *Consumer) PollOne(ctx context.Context) (*Batch, error) { return c.poll(ctx, true) }
-
-func (c *Consumer) poll(ctx context.Context, single bool) (*Batch, error) {
+func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
 	c.mu.Lock()
 	defer c.unlock()
 	switch last := c.inHand; {
@@ -52,7 +45,7 @@ func (c *Consumer) poll(ctx context.Context, single bool) (*Batch, error) {
 	c.settle()
 	c.back()
 	for {
-		b, err := c.next(ctx, single)
+		b, err := c.next(ctx)
 		if b != nil || err != nil {
 			c.inHand = b
 			return b, err
@@ -93,7 +86,7 @@ func (c *Consumer) settle() {
 }
 
 // next does whatever is due. It returns nothing if Poll has to wait.
-func (c *Consumer) next(ctx context.Context, single bool) (*Batch, error) {
+func (c *Consumer) next(ctx context.Context) (*Batch, error) {
 	for {
 		switch {
 		case c.closing:
@@ -106,14 +99,14 @@ func (c *Consumer) next(ctx context.Context, single bool) (*Batch, error) {
 			err := c.trouble
 			c.trouble = nil
 			return nil, err
-		case ctx.Err() != nil && !(single && len(c.ready) > 0):
+		case ctx.Err() != nil:
 			return nil, cluster.Ended(ctx, nil)
 		case len(c.unloaded) > 0:
 			if err := c.load(ctx); err != nil {
 				return nil, err
 			}
 		case len(c.ready) > 0:
-			if b, err := c.gather(single); b != nil || err != nil {
+			if b, err := c.gather(); b != nil || err != nil {
 				return b, err
 			}
 		case c.exhausted():
@@ -130,29 +123,20 @@ func (c *Consumer) exhausted() bool {
 		(len(c.grants) > 0 || c.member == nil || c.state.Settled)
 }
 
-func (c *Consumer) newBatch(single bool) *Batch {
-	records, b := c.config.MaxPollRecords, &c.single
+func (c *Consumer) recordLimit() int {
 	switch {
-	case single:
-		records = 1
-		b.consumer, b.parts, b.runs, b.records = c, b.parts[:0], b.runs[:0], 0
-		b.drained.Store(false)
-	case records > 0:
+	case c.config.MaxPollRecords > 0:
+		return c.config.MaxPollRecords
 	case c.options.Unmanaged:
-		records = math.MaxInt
-	default:
-		records = c.pollRecords
+		return math.MaxInt
 	}
-	if !single {
-		b = &Batch{consumer: c}
-	}
-	c.cutter.reset(records, min(baseFetchBytes, c.config.BufferBytes/4+1), &c.config)
-	return b
+	return c.pollRecords
 }
 
 // gather makes a batch from the ready grants, in turn. A grant's error comes alone.
-func (c *Consumer) gather(single bool) (*Batch, error) {
-	b := c.newBatch(single)
+func (c *Consumer) gather() (*Batch, error) {
+	b := &Batch{consumer: c}
+	c.cutter.reset(c.recordLimit(), min(baseFetchBytes, c.share()), &c.config)
 	for turns := len(c.ready); turns > 0 && len(c.ready) > 0 && !c.cutter.full(); turns-- {
 		g := c.ready[0]
 		if c.deliverable(g) && len(g.queue) == 0 && g.failureDue {
@@ -174,9 +158,6 @@ func (c *Consumer) gather(single bool) (*Batch, error) {
 			g.listed, c.ready[0], c.ready = false, nil, c.ready[1:]
 		}
 		c.update(g)
-		if single && len(b.parts) > 0 {
-			break
-		}
 	}
 	if len(b.parts) == 0 {
 		return nil, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/protocol"
 )
 
@@ -114,7 +115,7 @@ func (c *Consumer) stumble(g *Grant, err error) {
 		c.shunFollowers(g)
 	case code == protocol.ErrCorruptMessage:
 		c.fail(g, fmt.Errorf("%v: reading at offset %d: %w", g.TopicPartition, g.next.Offset, cluster.Permanent(err)), false)
-	case semel.Retriable(err), code == protocol.ErrUnknownServerError:
+	case group.Passing(err):
 		if g.failures > quietFailures {
 			c.warn("kafka: cannot read a partition; still trying", slog.String("partition", g.String()), errorAttr(err))
 		}

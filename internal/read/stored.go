@@ -88,7 +88,7 @@ func (c *Consumer) fetchCommitted(q question) {
 			return
 		}
 		c.mu.Lock()
-		c.report(err)
+		c.complain("kafka: cannot read the group's offsets; still trying", err)
 		c.unlock()
 		if !c.client.Sleep(ctx, reportInterval) {
 			return
