@@ -83,7 +83,7 @@ func (p *producing) plain(ctx context.Context, config producer.Config) error {
 	if err != nil {
 		return err
 	}
-	if err = p.sendLines(ctx, client.Send); err != nil {
+	if err = p.sendLines(ctx, client.Send); err != nil && p.sent.Load() > 0 {
 		err = fmt.Errorf("%w; the %d lines before were sent", err, p.sent.Load())
 	}
 	return errors.Join(err, p.finish(ctx, client.Close))

@@ -52,7 +52,11 @@ func (a *app) txnDescribe() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(a, []admin.Transaction{t}, listingHeadings+",EPOCH,TIMEOUT,STARTED,OPEN-FOR,PARTITIONS", func(t admin.Transaction) []string {
+		described := describedTransaction{t, []jsonPartition{}}
+		for _, tp := range t.Partitions {
+			described.Partitions = append(described.Partitions, jsonPartition(tp))
+		}
+		return show(a, []describedTransaction{described}, listingHeadings+",EPOCH,TIMEOUT,STARTED,OPEN-FOR,PARTITIONS", func(describedTransaction) []string {
 			openFor := age(t.Started)
 			if strings.HasPrefix(t.State, "Complete") {
 				openFor = ""
@@ -61,6 +65,17 @@ func (a *app) txnDescribe() *cobra.Command {
 			return append(listingRow(t.Listing), number(t.ProducerEpoch), timeout.String(), timestamp(t.Started), openFor, partitionList(t))
 		})
 	})
+}
+
+// A describedTransaction spells the JSON names in its partitions like all the others.
+type describedTransaction struct {
+	admin.Transaction
+	Partitions []jsonPartition `json:"partitions"`
+}
+
+type jsonPartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
 }
 
 func partitionList(t admin.Transaction) string {
