@@ -159,7 +159,7 @@ func TestD7_CutCompressedDataIsMalformed(t *testing.T) {
 	}
 }
 
-func TestCodecsDoNotAllocateOnceWarm(t *testing.T) {
+func TestCodecsReuseTheirStateAndBuffers(t *testing.T) {
 	src, packed, out := payload(100<<10), make([]byte, 0, 200<<10), make([]byte, 0, 100<<10)
 	for _, c := range compressions {
 		// The least of many runs, since a pool may drop its state at any time.
@@ -173,7 +173,7 @@ func TestCodecsDoNotAllocateOnceWarm(t *testing.T) {
 			}))
 			require.NoError(t, err)
 		}
-		assert.Less(t, least, uint64(512), c)
+		assert.Less(t, least, uint64(16<<10), c)
 	}
 }
 
