@@ -137,7 +137,6 @@ func (t *tenure) revoke(partitions []semel.TopicPartition, then func()) {
 }
 
 func (t *tenure) lose(partitions []semel.TopicPartition, cause error) {
-	t.revoking = nil
 	for _, tp := range partitions {
 		delete(t.owned, tp)
 	}
@@ -146,7 +145,10 @@ func (t *tenure) lose(partitions []semel.TopicPartition, cause error) {
 	}
 }
 
-func (t *tenure) loseAll(cause error) { t.lose(Sorted(t.owned), cause) }
+func (t *tenure) loseAll(cause error) {
+	t.revoking = nil
+	t.lose(Sorted(t.owned), cause)
+}
 
 // expire loses everything, and reports true, if the session has run out on our own clock.
 func (t *tenure) expire(now time.Time) bool {

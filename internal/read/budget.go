@@ -68,12 +68,9 @@ func (c *Consumer) evict(g *Grant) {
 }
 
 // adapt sizes fetches so that the round trip is a small part of each: up to baseFetchBytes for
-// each millisecond of it, as long as responses are full and the user is waiting for them.
-func (c *Consumer) adapt(response int, roundTrip time.Duration) {
+// each millisecond of it, as long as the user is left waiting. It follows a full response.
+func (c *Consumer) adapt(roundTrip time.Duration) {
 	size := int64(c.fetchSize())
-	if int64(response) < size/2 {
-		return
-	}
 	if c.tally.deliverable == 0 {
 		size *= 4
 	}

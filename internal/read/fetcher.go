@@ -43,6 +43,7 @@ type fetcher struct {
 	// Owned by run.
 	filter    AbortFilter
 	arrivals  []arrival
+	backlog   bool // the last response was about full
 	served    uint64
 	roundTrip time.Duration // the shortest wait for a response, since a busy machine only adds to it
 	failures  int           // in a row
@@ -148,6 +149,9 @@ func (f *fetcher) prepare() bool {
 			f.session.remove(tp)
 			continue
 		}
+		if g.overshot() {
+			f.session.reset() // only a full response is sure to mention it
+		}
 		limit := c.config.PartitionMaxBytes
 		if g.servedAt == 0 && len(f.grants) > 1 {
 			limit = min(limit, firstFetchBytes)
@@ -169,7 +173,9 @@ func (f *fetcher) prepare() bool {
 func (f *fetcher) request(now time.Time) (*protocol.FetchRequest, cluster.Options) {
 	config := &f.c.config
 	opts := cluster.Options{Wait: config.FetchMaxWait}
-	if config.FetchMinBytes == 1 {
+	if f.backlog { // it will not wait, so there is nothing to cut off
+		opts.Wait = min(opts.Wait, minWait)
+	} else if config.FetchMinBytes == 1 {
 		opts.Wait = min(opts.Wait, max(minWait, now.Sub(f.disturbedAt)/2))
 	}
 	req := &protocol.FetchRequest{
@@ -215,7 +221,9 @@ func (f *fetcher) fetch() (err error) {
 		return err
 	}
 	f.roundTrip = min(f.roundTrip, began.Sub(sent))
-	c.adapt(len(buf.data), f.roundTrip)
+	if f.backlog = len(buf.data) >= int(req.MaxBytes/2); f.backlog {
+		c.adapt(f.roundTrip)
+	}
 	c.stats.FetchedBytes += int64(len(buf.data))
 	return f.pace(f.acceptAll(&buf), began.Sub(sent) < opts.Wait/2)
 }

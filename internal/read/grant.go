@@ -49,6 +49,7 @@ type Grant struct {
 	discards  uint64 // counts the times that the queue was dropped
 	version   uint64 // changes whenever a reply to an earlier request would be wrong to use
 	stopAt    int64  // for StopAtEnd, or -1
+	accepted  bool   // a broker has taken a fetch since the position was set
 	guessed   bool   // position was looked up as Oldest, and nothing has been fetched from it
 	delivered bool   // Poll has moved the position
 
@@ -110,8 +111,11 @@ func (g *Grant) unchecked() bool {
 func (g *Grant) wantsLookup() bool { return g.wantEnd || g.phase == wantStart || g.phase == outOfRange }
 
 func (g *Grant) fetchable() bool {
-	return g.active() && g.phase == positioned && !g.wantEnd && !g.unchecked() && (g.stopAt < 0 || g.next.Offset < g.stopAt)
+	return g.active() && g.phase == positioned && !g.wantEnd && !g.unchecked() && (g.stopAt < 0 || g.next.Offset < g.stopAt || g.overshot())
 }
+
+// overshot reports whether next is past StopAtEnd's end, and so perhaps not in the log at all.
+func (g *Grant) overshot() bool { return g.stopAt >= 0 && g.next.Offset > g.stopAt && !g.accepted }
 
 // end returns the offset up to which g is known to be readable, or -1.
 func (c *Consumer) end(g *Grant) int64 {
@@ -126,7 +130,7 @@ func (c *Consumer) end(g *Grant) int64 {
 
 func (c *Consumer) atEnd(g *Grant) bool {
 	end := c.end(g)
-	return g.located() && end >= 0 && g.position.Offset >= end
+	return g.located() && end >= 0 && g.position.Offset >= end && !g.overshot()
 }
 
 func (c *Consumer) deliverable(g *Grant) bool {
@@ -243,7 +247,7 @@ func (c *Consumer) discard(g *Grant) {
 
 // afresh forgets all that was found out beyond the position.
 func (c *Consumer) afresh(g *Grant) {
-	g.phase, g.checkedEpoch = positioned, -1
+	g.phase, g.checkedEpoch, g.accepted = positioned, -1, false
 	g.failure, g.failureDue, g.final = nil, false, false
 	delete(c.resting, g)
 	c.discard(g)

@@ -74,10 +74,11 @@ func (f *fetcher) accept(a *arrival, buf *buffer) outcome {
 		return moved
 	}
 	g.marks, g.failures = Watermarks{data.LogStartOffset, data.LastStableOffset, data.HighWatermark}, 0
+	g.accepted, f.dirty[g.TopicPartition] = true, true
 	result := moved
 	if a.chunk.end != a.from {
 		f.served++
-		g.servedAt, g.checkedEpoch, g.guessed, f.dirty[g.TopicPartition] = f.served, g.leaderEpoch, false, true
+		g.servedAt, g.checkedEpoch, g.guessed = f.served, g.leaderEpoch, false
 		c.enqueue(g, a.chunk, buf)
 	} else if result = nothing; len(data.Records) > 0 {
 		result = useless

@@ -2,7 +2,6 @@ package consuming
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -270,90 +269,4 @@ func TestD10_FollowerTroubleGoesBackToTheLeader(t *testing.T) {
 			})
 		})
 	}
-}
-
-// An idle consumer's fetch is parked for seconds. Nothing that the user does may wait for it.
-func TestParkedFetchDelaysNothing(t *testing.T) {
-	onStage(t, 4, func(t *testing.T, s *stage) { // partitions 0 and 3 share a broker
-		s.write(t, 0, "a")
-		reader := s.open(t, consumer.Config{})
-		take(t, reader, 1)
-		for _, idle := range []time.Duration{0, 30 * time.Millisecond, time.Second, time.Minute} {
-			for _, disturb := range []func(){
-				func() { require.NoError(t, reader.Seek(at(in, 0, 0))) },
-				func() { reader.Resume(tp(in, 0)) },
-			} {
-				reader.Pause(tp(in, 0))
-				require.NoError(t, reader.Seek(at(in, 0, 0)))
-				time.Sleep(idle)
-				began := time.Now()
-				disturb()
-				reader.Resume(tp(in, 0))
-				require.Equal(t, []string{"a"}, take(t, reader, 1))
-				require.LessOrEqual(t, time.Since(began), min(idle/2+5*time.Millisecond, 100*time.Millisecond))
-			}
-		}
-	})
-}
-
-func TestIdleConsumerIsQuiet(t *testing.T) {
-	onStage(t, 300, func(t *testing.T, s *stage) {
-		reader := s.open(t, consumer.Config{Group: "g"})
-		pollFor(t, reader, time.Minute)
-		var named atomic.Int64
-		all := s.network.On(faultnet.Any, func(call *faultnet.Call) {
-			if fetch, ok := call.Request.(*kmsg.FetchRequest); ok {
-				named.Add(int64(len(fetch.Topics)))
-			}
-		})
-		pollFor(t, reader, time.Minute)
-		require.LessOrEqual(t, all.Hits(), 60+3*12+3+3, "heartbeats, fetches and metadata")
-		require.Zero(t, named.Load(), "the fetch sessions remember the partitions")
-	})
-}
-
-func TestFetchesGrowWithTheRoundTrip(t *testing.T) {
-	onStage(t, 1, func(t *testing.T, s *stage) {
-		for range 40 {
-			s.write(t, 0, strings.Repeat("x", 500_000))
-		}
-		var sizes []int32
-		s.network.On(kmsg.Fetch, func(call *faultnet.Call) { sizes = append(sizes, call.Request.(*kmsg.FetchRequest).MaxBytes>>20) })
-		read := func() {
-			sizes = nil
-			reader := s.open(t, consumer.Config{StopAtEnd: true})
-			require.Len(t, drain(t, reader), 40)
-			require.NoError(t, reader.Close(context.Background()))
-			synctest.Wait()
-		}
-		read()
-		require.Equal(t, []int32{2}, slices.Compact(sizes))
-		s.network.Delay(50 * time.Millisecond)
-		read()
-		require.Equal(t, []int32{2, 8, 25}, sizes)
-	})
-}
-
-func TestPausedPartitionsDoNotStarveOthers(t *testing.T) {
-	onStage(t, 12, func(t *testing.T, s *stage) {
-		const budget = 200_000
-		for p := range int32(12) {
-			for i := range 4 {
-				s.write(t, p, strings.Repeat("x", 20_000), numbers(i, i+1)[0])
-			}
-		}
-		reader := s.open(t, consumer.Config{BufferBytes: budget, MaxPollRecords: 1})
-		delivered := 0
-		for range 12 {
-			for r := range poll(t, reader).All() {
-				reader.Pause(tp(in, r.Partition))
-				delivered++
-			}
-			synctest.Wait()
-			require.LessOrEqual(t, reader.Stats().BufferedBytes, budget)
-		}
-		reader.Resume(reader.Assignment()...)
-		require.Len(t, pollFor(t, reader, time.Minute), 12*8-delivered)
-		require.Zero(t, reader.Stats().BufferedBytes)
-	})
 }

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/consumer"
@@ -207,6 +210,44 @@ func TestE1_StuckHandlerLosesItsPartitions(t *testing.T) {
 		require.Equal(t, []string{"b"}, take(t, stuck, 1))
 		require.Equal(t, []string{"assigned 0", "lost 0", "assigned 0"}, events.list())
 	})
+}
+
+// The last owner's transaction has its offsets pending. Reading from the older ones would double its work.
+func TestC7_NewOwnerWaitsForAnOpenTransaction(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, c *kafka.Cluster, p consumer.Protocol) {
+		topic, name := c.Topic(t, 2), kafka.Name(t)
+		c.Write(t, records(topic, 0, "done", "next")...)
+		c.Write(t, records(topic, 1, "free")...)
+		commit := holdOffset(t, c.Client(t, kgo.TransactionalID(name)), name, topic)
+		reader := open(t, reach(c), consumer.Config{Group: name, Topics: []string{topic}, Protocol: p})
+		require.Equal(t, []string{"free"}, take(t, reader, 1))
+		require.Empty(t, pollFor(t, reader, 300*time.Millisecond))
+		commit()
+		require.Equal(t, []string{"next"}, take(t, reader, 1))
+	})
+}
+
+// holdOffset opens a transaction with offset 1 of partition 0. name is its ID, and the group's.
+func holdOffset(t *testing.T, client *kgo.Client, name, topic string) (commit func()) {
+	id, epoch, err := client.ProducerID(patient(t))
+	require.NoError(t, err)
+	added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: name, ProducerID: id, ProducerEpoch: epoch, Group: name}).RequestWith(patient(t), client)
+	require.NoError(t, err)
+	require.Zero(t, added.ErrorCode)
+	details, err := kadm.NewClient(client).ListTopics(patient(t), topic)
+	require.NoError(t, err)
+	sent, err := (&kmsg.TxnOffsetCommitRequest{
+		TransactionalID: name, ProducerID: id, ProducerEpoch: epoch, Group: name, Generation: -1, Topics: []kmsg.TxnOffsetCommitRequestTopic{
+			{Topic: topic, TopicID: details[topic].ID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 1, LeaderEpoch: -1}}},
+		},
+	}).RequestWith(patient(t), client)
+	require.NoError(t, err)
+	require.Zero(t, sent.Topics[0].Partitions[0].ErrorCode)
+	return func() {
+		ended, err := (&kmsg.EndTxnRequest{TransactionalID: name, ProducerID: id, ProducerEpoch: epoch, Commit: true}).RequestWith(patient(t), client)
+		require.NoError(t, err)
+		require.Zero(t, ended.ErrorCode)
+	}
 }
 
 func TestCoPartitionedTopicsStayTogether(t *testing.T) {

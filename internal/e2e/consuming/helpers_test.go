@@ -191,6 +191,11 @@ func (d *diary) add(entries ...string) {
 	d.entries = append(d.entries, entries...)
 }
 
+func (d *diary) Write(line []byte) (int, error) {
+	d.add(string(line))
+	return len(line), nil
+}
+
 func (d *diary) list() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

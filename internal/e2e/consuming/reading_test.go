@@ -94,9 +94,15 @@ func TestStartAndSeek(t *testing.T) {
 
 	require.ErrorIs(t, newest.Seek(at(topic, 1, 0)), consumer.ErrNotAssigned)
 	require.ErrorContains(t, newest.Seek(at(topic, 0, -1)), "negative")
-	require.NoError(t, newest.Seek(at(topic, 0, 50)))
-	_, err := untilError(t, newest)
-	require.Equal(t, consumer.LostError{TopicPartition: tp(topic, 0), Loss: consumer.Truncated, Position: 50, Resume: 11}, lostError(t, err))
+	for _, reader := range []*consumer.Consumer{newest, bounded} {
+		require.NoError(t, reader.Seek(at(topic, 0, 50)))
+		_, err := untilError(t, reader)
+		require.Equal(t, consumer.LostError{TopicPartition: tp(topic, 0), Loss: consumer.Truncated, Position: 50, Resume: 11}, lostError(t, err))
+	}
+	for range 2 { // past its own end, but in the log
+		require.NoError(t, bounded.Seek(at(topic, 0, 11)))
+		require.Empty(t, drain(t, bounded))
+	}
 }
 
 // An end beyond an open transaction would skip its records when it commits.

@@ -42,7 +42,7 @@ func TestD8_StalledReaderStaysWithinItsBudget(t *testing.T) {
 	for _, partitions := range []int{12, 1200} {
 		topic := c.Topic(t, int32(partitions))
 		for _, codec := range []kgo.CompressionCodec{kgo.Lz4Compression(), kgo.NoCompression()} {
-			fill(t, c, topic, partitions, count, size, kgo.ProducerBatchCompression(codec))
+			fill(t, c, topic, partitions, count, size, kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(budget/16))
 		}
 		before := heap().HeapAlloc
 		reader := open(t, reach(c), consumer.Config{Topics: []string{topic}, BufferBytes: budget})
@@ -51,7 +51,9 @@ func TestD8_StalledReaderStaysWithinItsBudget(t *testing.T) {
 			if delivered += b.Len(); delivered > stalls*count/2 {
 				stalls++
 				time.Sleep(100 * time.Millisecond) // time to overfill, if it would
-				require.LessOrEqual(t, int64(heap().HeapAlloc)-int64(before), int64(budget+2000*partitions), "%d partitions", partitions)
+				used := int64(heap().HeapAlloc) - int64(before)
+				t.Logf("%d partitions: %d KiB", partitions, used>>10)
+				require.LessOrEqual(t, used, int64(budget+2000*partitions))
 			}
 			require.LessOrEqual(t, reader.Stats().BufferedBytes, budget)
 			runtime.KeepAlive(b)
