@@ -48,9 +48,8 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	in := &c.Consumer
 	in.Group, in.Topics, in.InstanceID = c.Group, c.Topics, c.Session.ID
-	in.BufferBytes = cmp.Or(in.BufferBytes, 64<<20)
 	if in.PartitionMaxBytes == 0 && c.Workers > 1 {
-		in.PartitionMaxBytes = max(min(in.BufferBytes, 1<<30)/(4*c.Workers), 16<<10) // so that every worker finds some
+		in.PartitionMaxBytes = max(16<<20/c.Workers, 16<<10) // so that a few fetches feed every worker
 	}
 	c.batchRecords = cmp.Or(in.MaxPollRecords, 1000)
 	if c.Backend == nil {

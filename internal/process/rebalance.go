@@ -154,7 +154,7 @@ func (r *run) close(t *task) {
 	}
 	r.markReady(t)
 	r.mu.Unlock()
-	if err := t.workspace.close(); err != nil {
+	if err := t.close(); err != nil {
 		r.fail(fmt.Errorf("closing the stores of partition %d: %w", t.grants[0].Partition, err))
 	}
 }

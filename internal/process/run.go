@@ -27,6 +27,7 @@ type run struct {
 	input      *read.Consumer
 	changelogs []changelog
 	refusals   []*refusal
+	queueLimit int // bytes of input that may wait for workers
 
 	user    context.Context // Run's
 	polling context.Context // ends when the run should stop
@@ -119,6 +120,7 @@ func (r *run) start() (err error) {
 	if r.input, err = read.New(ctx, r.cluster, in, options); err != nil {
 		return err
 	}
+	r.queueLimit = r.input.Config().BufferBytes / 2
 	r.client.Log.LogAttrs(ctx, slog.LevelInfo, "kafka: processor started",
 		slog.String("id", config.Session.ID), slog.String("group", config.Group), slog.Int("workers", config.Workers),
 		slog.Duration("commit_interval", config.CommitInterval), slog.Int("stores", len(config.Stores)),

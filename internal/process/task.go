@@ -45,7 +45,7 @@ const maxQueuedParts = 8
 func (r *run) appetite() (hungry, idle bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	limit := r.config.Consumer.BufferBytes
+	limit := r.queueLimit
 	starving := r.busy+len(r.runnable) < r.config.Workers
 	return r.queued < min(prefetchBytes, limit) || starving && r.queued < limit, r.idle() && r.restoring == 0
 }
