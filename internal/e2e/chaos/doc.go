@@ -1,0 +1,8 @@
+// Package chaos runs semel's clients, as real processes, on three real brokers, while it kills, freezes and
+// cuts off the clients, kills and rolls the brokers, and changes transaction.version. Then it compares what
+// went in with what came out.
+//
+// The default run is short and divides its time between the transaction protocols. For a long one:
+//
+//	go test ./internal/e2e/chaos -v -timeout 30m -duration 20m -protocol classic
+package chaos
