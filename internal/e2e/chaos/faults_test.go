@@ -62,7 +62,6 @@ func (n nemesis) trap(event string, action action) *life {
 			n.note(event, fmt.Sprintf("%s at %s, applied: %t", victim.name, o.At.Name(), o.After))
 			return victim
 		}
-		victim.Thaw() // in case it was only too slow to say so
 		require.Less(n, time.Since(began), kafka.Patience, "no worker runs transactions")
 	}
 }

@@ -35,13 +35,12 @@ type life struct {
 	stopped atomic.Bool // it was asked to end
 }
 
-// order returns whether the worker confirmed in time. It may have died, or have nothing to spring a trap with.
-func (l *life) order(o order) bool {
-	if l.conn.SetDeadline(time.Now().Add(3*timeout)) != nil || l.orders.Encode(o) != nil {
-		return false
+// order returns whether the worker did as it was told. It may have died, or have had no request to spring a trap.
+func (l *life) order(o order) (done bool) {
+	if l.conn.SetDeadline(time.Now().Add(grace)) != nil || l.orders.Encode(o) != nil || l.replies.Decode(&done) != nil {
+		l.Kill() // or it might yet freeze, with nobody to thaw it
 	}
-	var done bool
-	return l.replies.Decode(&done) == nil && done
+	return done
 }
 
 func (r *run) startWorkers() (stop func()) {
