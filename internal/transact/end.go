@@ -24,7 +24,11 @@ func (tx *Tx) end() {
 		reason = tx.reason()
 		tx.suspicious = staleEpoch(reason) || errors.Is(reason, errReplaced)
 	}
+	prepared := tx.token.Load() != nil
+	tx.inDoubt = prepared && tx.commit // whoever has the token can commit it too
 	switch {
+	case s.life.Err() != nil && prepared && !errors.As(reason, new(requestedAbort)):
+		tx.publish(fmt.Errorf("%w: the transaction of %q stays prepared, for Recover to commit: %w", semel.ErrUnknownOutcome, s.config.ID, semel.ErrClosed))
 	case s.life.Err() != nil:
 		tx.publish(aborted{cmp.Or(reason, semel.ErrClosed)})
 	case !tx.openedAt.IsZero():
@@ -71,6 +75,9 @@ func (tx *Tx) settle(reason error) {
 		tx.publish(fmt.Errorf("%w: the commit of %q had no answer: %w", semel.ErrUnknownOutcome, s.config.ID, semel.ErrClosed))
 	case err != nil:
 		tx.publish(aborted{cmp.Or(reason, semel.ErrClosed)})
+	case (step == replaced || step == investigate) && tx.askWitness():
+		s.fail(fencedError(s.config.ID, false, answer))
+		tx.publish(nil)
 	case step == replaced:
 		tx.fenced(cmp.Or(answer, reason))
 	case step == investigate:

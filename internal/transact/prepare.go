@@ -95,6 +95,24 @@ func (s *Session) Recover(ctx context.Context, text string) error {
 	return lost(t.ID, aborted{fmt.Errorf("it timed out (%s must cover a restart), was aborted, or its ID was taken without Recover", s.config.TimeoutSetting)})
 }
 
+// askWitness reports whether a prepared transaction that the coordinator no longer answers
+// for has committed. If the log shows that it has not, that is no longer in doubt.
+func (tx *Tx) askWitness() (committed bool) {
+	s, text := tx.session, tx.token.Load()
+	if text == nil || !tx.commit {
+		return false
+	}
+	t, err := parseToken(*text)
+	if err != nil || t.Topic == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(s.life, s.patience())
+	defer cancel()
+	committed, err = s.readOutcome(ctx, t)
+	tx.inDoubt = err != nil
+	return committed
+}
+
 // readOutcome learns from the log whether the token's record was committed.
 func (s *Session) readOutcome(ctx context.Context, t token) (committed bool, err error) {
 	if _, err := s.client.AwaitTopics(ctx, t.Topic); err != nil {

@@ -189,7 +189,7 @@ func (tx *Tx) await(ctx context.Context, committed error) error {
 			impatience = cluster.Ended(ctx, tx.trouble())
 		}
 	}
-	if impatience != nil {
+	if impatience != nil && tx.token.Load() == nil { // a prepared one has been promised
 		tx.Fail(cluster.Transient(impatience))
 	}
 	switch err := tx.Err(); {
