@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -111,7 +112,23 @@ func ReadLogs(ctx context.Context, brokers Brokers, topics, groups []string) (Lo
 	return logs, nil
 }
 
-var decompressor = kgo.DefaultDecompressor()
+// decompressor is franz-go's, without its pool of zstd decoders: one made in a synctest
+// bubble would kill the process when it is collected outside.
+type decompressor struct{}
+
+var pooled = kgo.DefaultDecompressor()
+
+func (decompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if codec != kgo.CodecZstd {
+		return pooled.Decompress(src, codec)
+	}
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	defer decoder.Close()
+	return decoder.DecodeAll(src, nil)
+}
 
 func readLog(ctx context.Context, leader kmsg.Requestor, tp semel.TopicPartition, id [16]byte) (Log, error) {
 	var log Log
@@ -121,7 +138,7 @@ func readLog(ctx context.Context, leader kmsg.Requestor, tp semel.TopicPartition
 			return log, err
 		}
 		opts := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: tp.Topic, Partition: tp.Partition}
-		got, next := kgo.ProcessFetchPartition(opts, p, decompressor, nil)
+		got, next := kgo.ProcessFetchPartition(opts, p, decompressor{}, nil)
 		if got.Err != nil {
 			return log, got.Err
 		}

@@ -29,14 +29,16 @@ func (c *Cluster) Append(topic string, partition int32, fate Fate, values ...str
 	}
 	req := &kmsg.ProduceRequest{Version: 9, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: topic}}}
 	req.Topics[0].Partitions = []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: encodeBatch(who, 0, attributes, values...)}}
-	require.Zero(c.t, c.ask(max(0, c.LeaderFor(topic, partition)), req).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
+	stored := c.ask(max(0, c.LeaderFor(topic, partition)), req).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
+	require.Zero(c.t, stored.ErrorCode)
 	if fate != Plain {
+		s := c.producer(who.id, at)
+		s.open, s.began = true, stored.BaseOffset
 		c.writeMarker(at, who, fate == Committed)
 	}
 }
 
 func encodeBatch(who identity, sequence int32, attributes int16, values ...string) []byte {
-	const lengthAt, lengthEnd = 8, 12
 	now := time.Now().UnixMilli()
 	batch := kmsg.RecordBatch{
 		Magic: 2, Attributes: attributes, NumRecords: int32(len(values)), LastOffsetDelta: int32(len(values) - 1),

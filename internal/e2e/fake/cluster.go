@@ -7,10 +7,10 @@
 //		require.Equal(t, []string{"a"}, c.Values("out"))
 //	})
 //
-// kfake keeps the logs, the metadata, the committed offsets and the members of groups.
-// Its transactions differ from Kafka's in too many ways to patch, so the transaction
-// coordinator, the leaders' checks of epochs and sequences, and pending offsets are
-// modelled here on Kafka 4.4's, and compared with a real broker by this package's tests.
+// kfake keeps the logs, the metadata, the committed offsets and KIP-848 groups. The rest
+// differs from Kafka in too many ways to patch, so the transaction coordinator, the leaders'
+// checks of epochs and sequences, pending offsets and classic groups are modelled here on
+// Kafka 4.4's, and compared with a real broker by this package's tests.
 package fake
 
 import (
@@ -78,7 +78,9 @@ type Cluster struct {
 	producers     map[producerKey]*producerState
 	stored        map[int64]*storedProducer
 	clerk         identity
-	joins         map[instance][]kmsg.JoinGroupRequestProtocol
+	aborted       map[participant][]abortedRange
+	groups        map[string]*classicGroup
+	memberIDs     int
 	returns       map[instance]int
 }
 
@@ -111,7 +113,8 @@ func Start(t testing.TB, config Config) *Cluster {
 		transactions: make(map[string]*transaction),
 		producers:    make(map[producerKey]*producerState),
 		stored:       make(map[int64]*storedProducer),
-		joins:        make(map[instance][]kmsg.JoinGroupRequestProtocol),
+		aborted:      make(map[participant][]abortedRange),
+		groups:       make(map[string]*classicGroup),
 		returns:      make(map[instance]int),
 	}
 	if config.Classic || c.maxVersion(kmsg.EndTxn) < 5 {
@@ -136,13 +139,13 @@ func (c *Cluster) options() []kfake.Opt {
 	for i := range ports {
 		ports[i] = firstPort + i
 	}
-	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	text := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	return append([]kfake.Opt{
-		kfake.ListenFn(c.virtual.Listen), kfake.Ports(ports...), kfake.GroupMinSessionTimeout(time.Millisecond),
+		kfake.ListenFn(c.virtual.Listen), kfake.Ports(ports...),
 		kfake.BrokerConfigs(map[string]string{
-			"transaction.max.timeout.ms":           millis(clerkTimeout),
-			"group.consumer.session.timeout.ms":    millis(c.config.GroupSession),
-			"group.consumer.heartbeat.interval.ms": millis(cmp.Or(c.config.GroupHeartbeat, 5*time.Second)),
+			"transaction.max.timeout.ms":           text(clerkTimeout),
+			"group.consumer.session.timeout.ms":    text(c.config.GroupSession),
+			"group.consumer.heartbeat.interval.ms": text(cmp.Or(c.config.GroupHeartbeat, 5*time.Second)),
 		}),
 	}, c.config.Options...)
 }

@@ -2,7 +2,6 @@ package fake
 
 import (
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -33,7 +32,7 @@ func (c *Cluster) coordinates(call *faultnet.Call, key string) bool {
 }
 
 func (c *Cluster) initProducerID(call *faultnet.Call, req *kmsg.InitProducerIDRequest) {
-	timeout := time.Duration(req.TransactionTimeoutMillis) * time.Millisecond
+	timeout := millis(req.TransactionTimeoutMillis)
 	switch name := req.TransactionalID; {
 	case name == nil:
 		call.Reply(&kmsg.InitProducerIDResponse{ProducerID: c.newProducerID(), ProducerEpoch: c.config.FirstEpoch})

@@ -22,7 +22,9 @@ func (c *Cluster) correct(call *faultnet.Call) {
 		return
 	}
 	switch req := call.Request.(type) {
-	case *kmsg.FetchRequest, *kmsg.MetadataRequest, *kmsg.FindCoordinatorRequest:
+	case *kmsg.MetadataRequest, *kmsg.FindCoordinatorRequest:
+	case *kmsg.FetchRequest:
+		c.fetch(call, req)
 	case *kmsg.ProduceRequest:
 		c.produce(call, req)
 	case *kmsg.JoinGroupRequest:
@@ -58,7 +60,9 @@ func (c *Cluster) correctAtOnce(call *faultnet.Call) {
 	case *kmsg.OffsetFetchRequest:
 		c.offsetFetch(call, req)
 	case *kmsg.HeartbeatRequest:
-		c.heartbeat(call)
+		c.heartbeat(call, req)
+	case *kmsg.OffsetCommitRequest:
+		c.offsetCommit(call, req)
 	case *kmsg.LeaveGroupRequest:
 		c.leave(call, req)
 	case *kmsg.ConsumerGroupHeartbeatRequest:

@@ -1,118 +1,166 @@
 package fake
 
 import (
-	"slices"
-	"time"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel/internal/e2e/faultnet"
 )
 
-// instance is a static member.
-type instance struct{ group, id string }
-
-// forgotten gives Kafka's answer to a member of a group that does not exist.
-func forgotten(code *int16) {
-	if *code == kerr.GroupIDNotFound.Code {
-		*code = kerr.UnknownMemberID.Code
+func (c *Cluster) group(name string) *classicGroup {
+	if c.groups[name] == nil {
+		c.groups[name] = &classicGroup{c: c, state: groupEmpty, invited: make(map[string]bool)}
 	}
+	return c.groups[name]
 }
 
-func (c *Cluster) heartbeat(call *faultnet.Call) {
-	if resp, ok := call.Forward().(*kmsg.HeartbeatResponse); ok {
-		forgotten(&resp.ErrorCode)
+// classic returns the group if it has classic members.
+func (c *Cluster) classic(name string) *classicGroup {
+	if g := c.groups[name]; g != nil && len(g.members) > 0 {
+		return g
 	}
+	return nil
 }
 
-// join lets a static member return to a stable group without a rebalance, whatever its
-// metadata. kfake allows that only for the very same bytes.
-func (c *Cluster) join(call *faultnet.Call, req *kmsg.JoinGroupRequest) {
+// GroupInfo is kfake's, with a classic group's state, generation and the IDs of its members.
+func (c *Cluster) GroupInfo(name string) *kfake.GroupInfo {
+	info := c.Cluster.GroupInfo(name)
 	c.step(func() {
-		if req.InstanceID == nil {
+		g := c.classic(name)
+		if g == nil {
 			return
 		}
-		who := instance{req.Group, *req.InstanceID}
-		sameName := func(a, b kmsg.JoinGroupRequestProtocol) bool { return a.Name == b.Name }
-		holder, state := c.holderOf(who)
-		if req.MemberID == "" && holder != "" && state == "Stable" && slices.EqualFunc(c.joins[who], req.Protocols, sameName) {
-			req.Protocols = c.joins[who]
-			call.Rewrite()
+		if info == nil {
+			info = &kfake.GroupInfo{Group: name}
 		}
-		if req.MemberID == "" || req.MemberID == holder {
-			c.joins[who] = req.Protocols
+		info.State, info.Epoch = string(g.state), g.generation
+		for _, m := range g.members {
+			info.Members = append(info.Members, kfake.GroupMember{MemberID: m.id, InstanceID: m.request.InstanceID})
 		}
 	})
-	defer c.keepAlive(req.Group, req.MemberID)()
-	call.Forward()
+	return info
+}
+
+// await has the coordinator of a group take a request whose answer may have to wait for other members.
+func await[R kmsg.Response](c *Cluster, call *faultnet.Call, group string, take func(*classicGroup, chan R)) {
+	answer, taken := make(chan R, 1), true
+	c.step(func() {
+		if taken = c.coordinates(call, group); taken {
+			take(c.group(group), answer)
+		}
+	})
+	if !taken {
+		return
+	}
+	select {
+	case resp := <-answer:
+		call.Reply(resp)
+	case <-call.Closed():
+		call.Drop()
+	}
+}
+
+func (c *Cluster) join(call *faultnet.Call, req *kmsg.JoinGroupRequest) {
+	await(c, call, req.Group, func(g *classicGroup, joined chan *kmsg.JoinGroupResponse) {
+		c.memberIDs++
+		g.join(req, fmt.Sprintf("%s-%d", call.ClientID, c.memberIDs), joined)
+	})
 }
 
 func (c *Cluster) sync(call *faultnet.Call, req *kmsg.SyncGroupRequest) {
-	defer c.keepAlive(req.Group, req.MemberID)()
-	if resp, ok := call.Forward().(*kmsg.SyncGroupResponse); ok {
-		forgotten(&resp.ErrorCode)
-	}
+	await(c, call, req.Group, func(g *classicGroup, assigned chan *kmsg.SyncGroupResponse) { g.sync(req, assigned) })
 }
 
-// keepAlive heartbeats for a member that waits for the coordinator. Kafka does not let
-// such a member expire; kfake would, and then never answer it.
-func (c *Cluster) keepAlive(group, member string) (stop func()) {
-	const interval = time.Second
-	var timer *time.Timer
-	beat := func() {
-		if info := c.GroupInfo(group); timer != nil && info != nil {
-			c.ask(c.CoordinatorFor(group), &kmsg.HeartbeatRequest{Group: group, MemberID: member, Generation: info.Epoch})
-			timer.Reset(interval)
+func (c *Cluster) heartbeat(call *faultnet.Call, req *kmsg.HeartbeatRequest) {
+	if !c.coordinates(call, req.Group) {
+		return
+	}
+	g := c.group(req.Group)
+	m, err := g.current(req.MemberID, req.InstanceID, req.Generation)
+	if err == nil {
+		if g.heard(m); g.state == joining {
+			err = kerr.RebalanceInProgress
 		}
 	}
-	if member == "" || !c.step(func() { timer = c.after(interval/10, beat) }) {
-		return func() {}
-	}
-	return func() {
-		c.step(func() {
-			timer.Stop()
-			timer = nil
-		})
-	}
+	answer(call, err, 0)
 }
 
-// holderOf returns the member ID of a static member, if any, and the state of its group.
-func (c *Cluster) holderOf(who instance) (member, state string) {
-	info := c.GroupInfo(who.group)
-	if info == nil {
-		return "", ""
-	}
-	for _, m := range info.Members {
-		if m.InstanceID != nil && *m.InstanceID == who.id {
-			member = m.MemberID
-		}
-	}
-	return member, info.State
-}
-
-// leave keeps a replaced static member from removing its successor.
 func (c *Cluster) leave(call *faultnet.Call, req *kmsg.LeaveGroupRequest) {
+	if !c.coordinates(call, req.Group) {
+		return
+	}
+	g, resp := c.group(req.Group), kmsg.NewPtrLeaveGroupResponse()
+	if req.Version < 3 {
+		answer(call, g.leave(req.MemberID, nil), 0)
+		return
+	}
 	for _, m := range req.Members {
-		if m.InstanceID == nil || m.MemberID == "" {
-			continue
+		left := kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID}
+		if err := g.leave(m.MemberID, m.InstanceID); err != nil {
+			left.ErrorCode = err.Code
 		}
-		if holder, _ := c.holderOf(instance{req.Group, *m.InstanceID}); holder != "" && holder != m.MemberID {
-			if c.coordinates(call, req.Group) {
-				call.Fail(kerr.FencedInstanceID)
-			}
-			return
-		}
+		resp.Members = append(resp.Members, left)
 	}
-	if resp, ok := call.Forward().(*kmsg.LeaveGroupResponse); ok {
-		forgotten(&resp.ErrorCode)
-	}
+	call.Reply(resp)
 }
+
+func (g *classicGroup) leave(id string, instance *string) *kerr.Error {
+	if holder := g.holderOf(instance); id == "" && holder != nil {
+		id = holder.id
+	}
+	if g.invited[id] {
+		if delete(g.invited, id); g.state != groupEmpty {
+			g.rebalance()
+		}
+		return nil
+	}
+	m, err := g.identify(id, instance)
+	if err == nil {
+		g.remove(m)
+		g.rebalance()
+	}
+	return err
+}
+
+// offsetCommit checks a classic member. To kfake the group is empty, so it takes the offsets from anyone.
+func (c *Cluster) offsetCommit(call *faultnet.Call, req *kmsg.OffsetCommitRequest) {
+	g := c.classic(req.Group)
+	if g == nil && c.groups[req.Group] != nil && req.Generation >= 0 {
+		g = c.groups[req.Group]
+	}
+	if g == nil || !c.coordinates(call, req.Group) {
+		call.Forward()
+		return
+	}
+	m, err := g.current(req.MemberID, req.InstanceID, req.Generation)
+	if err == nil && g.state == syncing {
+		err = kerr.RebalanceInProgress
+	}
+	if err != nil {
+		call.Fail(err)
+		return
+	}
+	g.heard(m)
+	anonymous := *req
+	anonymous.MemberID, anonymous.InstanceID, anonymous.Generation = "", nil, -1
+	call.Reply(c.ask(nodeOf(call), &anonymous))
+}
+
+// instance is a static member.
+type instance struct{ group, id string }
 
 // consumerHeartbeat expires a KIP-848 static member that left for a while and did not
 // come back. kfake would keep its partitions for good.
 func (c *Cluster) consumerHeartbeat(call *faultnet.Call, req *kmsg.ConsumerGroupHeartbeatRequest) {
 	const leaving, pausing = -1, -2
+	if c.classic(req.Group) != nil {
+		call.Fail(kerr.GroupIDNotFound) // as Kafka does when it may not migrate groups
+		return
+	}
+	delete(c.groups, req.Group)
 	resp, ok := call.Forward().(*kmsg.ConsumerGroupHeartbeatResponse)
 	if !ok || resp.ErrorCode != 0 || req.InstanceID == nil {
 		return

@@ -22,7 +22,7 @@ const (
 
 	transactionalBit = 0x10
 
-	crcAt, attributesAt, epochAt, sequenceAt = 17, 21, 51, 53 // in a batch
+	lengthAt, lengthEnd, crcAt, attributesAt, epochAt, sequenceAt = 8, 12, 17, 21, 51, 53 // in a batch
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -42,6 +42,7 @@ type producerState struct {
 	epoch   int16 // -1 if nothing
 	batches []appended
 	open    bool
+	began   int64 // the first offset of the open transaction
 	opening *opening
 	offsets map[semel.TopicPartition]kmsg.TxnOffsetCommitRequestTopicPartition // pending
 }
@@ -187,7 +188,9 @@ func (c *Cluster) appendBatch(call *faultnet.Call, req *kmsg.ProduceRequest, at 
 		return answer
 	}
 	if answer = c.renumbered(&batch, at, records, store); answer.ErrorCode == 0 {
-		span.offset = answer.BaseOffset
+		if span.offset = answer.BaseOffset; !s.open {
+			s.began = span.offset
+		}
 		s.setEpoch(batch.ProducerEpoch)
 		s.batches, s.open = append(s.batches[max(0, len(s.batches)-remembered+1):], span), batch.Attributes&transactionalBit != 0
 		s.opening = nil
@@ -257,7 +260,7 @@ func (c *Cluster) writeMarker(at participant, who identity, commit bool) {
 	if o := s.opening; o != nil && (!o.v2 || o.epoch != who.epoch) {
 		s.opening = nil
 	}
-	pending := s.offsets
+	pending, wrote := s.offsets, s.open
 	s.open, s.offsets = false, nil
 	if at.group != "" {
 		if commit && len(pending) > 0 {
@@ -270,5 +273,8 @@ func (c *Cluster) writeMarker(at participant, who identity, commit bool) {
 			ProducerID: who.id, ProducerEpoch: who.epoch, Committed: commit,
 			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: at.topic, Partitions: []int32{at.partition}}},
 		}}})
+		if wrote && !commit {
+			c.aborted[at] = append(c.aborted[at], abortedRange{who.id, s.began, c.PartitionInfo(at.topic, at.partition).HighWatermark - 1})
+		}
 	}
 }

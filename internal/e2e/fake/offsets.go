@@ -37,9 +37,16 @@ func (c *Cluster) commitOffsets(group string, offsets map[semel.TopicPartition]k
 	c.ask(c.CoordinatorFor(clerkName), &kmsg.EndTxnRequest{TransactionalID: clerkName, ProducerID: c.clerk.id, Commit: true})
 }
 
-// checkMember offers kfake an offset for a partition that cannot exist. Only a member
-// in good standing gets as far as being told so.
+// checkMember checks a classic member itself. For another it offers kfake an offset for a
+// partition that cannot exist: only a member in good standing gets as far as being told so.
 func (c *Cluster) checkMember(req kmsg.TxnOffsetCommitRequest) *kerr.Error {
+	if req.Generation < 0 && req.MemberID == "" && req.InstanceID == nil {
+		return nil
+	}
+	if g := c.groups[req.Group]; g != nil {
+		_, err := g.current(req.MemberID, req.InstanceID, req.Generation)
+		return err
+	}
 	first := req.Topics[0]
 	first.Partitions = []kmsg.TxnOffsetCommitRequestTopicPartition{{Partition: -1}}
 	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{first}

@@ -119,6 +119,9 @@ func (c *Call) Wait(ready <-chan struct{}) bool {
 	}
 }
 
+// Closed is closed with the Network, for a rule that waits in its own way.
+func (c *Call) Closed() <-chan struct{} { return c.link.network.closed }
+
 // Sleep holds the call for d. It returns false if the Network closes first.
 func (c *Call) Sleep(d time.Duration) bool {
 	if d <= 0 {
