@@ -99,14 +99,10 @@ func do(ctx context.Context, session *transact.Session, fn func(*Tx) error) erro
 	if err == nil {
 		return tx.Commit(ctx)
 	}
-	switch outcome := tx.Abort(ctx, err); {
-	case outcome == nil: // fn has committed by itself
-		return cluster.Permanent(err)
-	case errors.Is(outcome, err), errors.Is(err, semel.ErrAborted):
+	if outcome := tx.Abort(ctx, err); outcome != nil {
 		return outcome
-	default:
-		return errors.Join(outcome, err)
 	}
+	return cluster.Permanent(err) // fn has committed by itself
 }
 
 // Begin starts a transaction, which the caller ends with Commit or Abort. It fails if one is

@@ -24,10 +24,15 @@ func (r *refusal) Error() string {
 
 func (r *refusal) Unwrap() error { return r.cause }
 
-// covers reports whether this is the record to stop at. Within a batch it is not known
-// yet; handling them one by one will show.
-func (r *refusal) covers(tp semel.TopicPartition, offset int64) bool {
-	return r.first == offset && r.last == offset && r.TopicPartition == tp
+// suspect returns the latest refusal that may be due to the input's record at offset, or nil.
+// One that names a whole batch has its records handled one by one, which will show.
+func (w *worker) suspect(offset int64) *refusal {
+	for i := len(w.refusals) - 1; i >= 0; i-- {
+		if r := w.refusals[i]; r.first <= offset && offset <= r.last && r.TopicPartition == w.input.Grant.TopicPartition {
+			return r
+		}
+	}
+	return nil
 }
 
 func (r *refusal) reach() error {

@@ -80,7 +80,7 @@ func (p *Processor) Run(ctx context.Context) error {
 			return err
 		case errors.Is(err, transact.ErrProbablyTimedOut):
 			client.Warn("kafka: cannot learn the outcome of a commit; starting over from the committed offsets", slog.String("error", err.Error()))
-		case refused != nil && !refused.reached && len(refusals) < maxReplays:
+		case refused != nil && !refused.reached && len(refusals) < maxReplays && !errors.Is(err, semel.ErrFenced):
 			refusals = append(refusals, refused)
 		default:
 			return err

@@ -35,6 +35,7 @@ type run struct {
 	life    context.Context // ends when it has
 	end     context.CancelFunc
 	helpers sync.WaitGroup // the committer and the restorers
+	workers sync.WaitGroup
 
 	staged              atomic.Int64 // bytes that wait for the committer
 	cuts                atomic.Int64
@@ -95,7 +96,7 @@ func (r *run) execute(first bool) error {
 	defer r.show(nil)
 	r.helpers.Go(r.commitLoop)
 	for range r.config.Workers {
-		go r.workLoop() // not waited for, as a handler may never return
+		r.workers.Go(r.workLoop)
 	}
 	r.pollLoop()
 	r.stop()
@@ -182,7 +183,11 @@ func (r *run) stop() {
 	r.end()
 	r.mu.Lock()
 	r.work.Broadcast()
+	handling := r.busy > 0
 	r.mu.Unlock()
+	if !handling { // a handler may never return
+		r.workers.Wait()
+	}
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.user), r.config.StopGrace)
 	defer cancel()

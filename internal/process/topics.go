@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/semel/semel"
 	"github.com/semel/semel/admin"
 	"github.com/semel/semel/internal/cluster"
 	"github.com/semel/semel/protocol"
@@ -46,7 +47,11 @@ func (r *run) checkTopics(ctx context.Context) ([]changelog, error) {
 	defer topics.Close()
 	changelogs := make([]changelog, len(config.Stores))
 	for i, store := range config.Stores {
-		if changelogs[i], err = ensureChangelog(ctx, topics, config.changelog(store), inputs[0]); err != nil {
+		err := r.client.Retry(ctx, func() (err error) {
+			changelogs[i], err = ensureChangelog(ctx, topics, config.changelog(store), inputs[0])
+			return err
+		})
+		if err != nil {
 			return nil, fmt.Errorf("the changelog of store %q: %w", store, err)
 		}
 	}
@@ -72,7 +77,10 @@ func ensureChangelog(ctx context.Context, topics *admin.Client, name string, inp
 			Configs: map[string]string{"cleanup.policy": "compact"},
 		})
 	}
-	if err != nil && !errors.Is(err, protocol.ErrTopicAlreadyExists) {
+	switch {
+	case errors.Is(err, semel.ErrUnknownOutcome): // the next attempt will see whether it exists
+		return changelog{}, cluster.Transient(errors.New(err.Error()))
+	case err != nil && !errors.Is(err, protocol.ErrTopicAlreadyExists):
 		return changelog{}, err
 	}
 	settings, err := topics.TopicSettings(ctx, name)

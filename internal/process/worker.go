@@ -93,8 +93,12 @@ func (w *worker) gather(record semel.Record) bool {
 	if record.Offset < w.input.from {
 		return true
 	}
+	alone := w.suspect(record.Offset) != nil
+	if alone && !w.handleGathered() {
+		return false
+	}
 	w.records = append(w.records, record)
-	return len(w.records) < w.config.batchRecords && len(w.refusals) == 0 || w.handleGathered()
+	return len(w.records) < w.config.batchRecords && !alone || w.handleGathered()
 }
 
 func (w *worker) handleGathered() bool {
@@ -150,12 +154,10 @@ func (w *worker) begin(first, last int64) *Output {
 		return nil
 	}
 	w.begun, w.at = true, span{input: int32(w.slot), first: first, last: last}
-	for _, refused := range w.refusals {
-		if refused.covers(w.input.Grant.TopicPartition, first) {
-			t.stopping.Store(true)
-			w.fail(refused.reach())
-			return nil
-		}
+	if refused := w.suspect(first); refused != nil && refused.first == refused.last {
+		t.stopping.Store(true)
+		w.fail(refused.reach())
+		return nil
 	}
 	if len(w.outputs) == 0 {
 		w.outputs = make([]Output, outputSlab)

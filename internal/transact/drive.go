@@ -132,11 +132,11 @@ func (tx *Tx) publish(err error) {
 		return
 	}
 	s := tx.session
+	if tx.token.Load() != nil && errors.Is(err, semel.ErrAborted) && !requested(tx.reason()) {
+		err = lost(s.config.ID, err)
+	}
 	if !errors.Is(err, semel.ErrUnknownOutcome) {
 		tx.settleClaims(err == nil)
-	}
-	if tx.token.Load() != nil && errors.Is(err, semel.ErrAborted) && causeOf(err) != Requested {
-		err = lost(s.config.ID, err)
 	}
 	if err != nil {
 		tx.Round.Seal(err)

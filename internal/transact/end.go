@@ -27,7 +27,7 @@ func (tx *Tx) end() {
 	prepared := tx.token.Load() != nil
 	tx.inDoubt = prepared && tx.commit // whoever has the token can commit it too
 	switch {
-	case s.life.Err() != nil && prepared && !errors.As(reason, new(requestedAbort)):
+	case s.life.Err() != nil && prepared && !requested(reason):
 		tx.publish(fmt.Errorf("%w: the transaction of %q stays prepared, for Recover to commit: %w", semel.ErrUnknownOutcome, s.config.ID, semel.ErrClosed))
 	case s.life.Err() != nil:
 		tx.publish(aborted{cmp.Or(reason, semel.ErrClosed)})

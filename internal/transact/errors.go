@@ -23,6 +23,11 @@ type requestedAbort struct{ error }
 
 func (e requestedAbort) Unwrap() error { return e.error }
 
+func requested(err error) bool {
+	_, ok := errors.AsType[requestedAbort](err)
+	return ok
+}
+
 var errAbortCalled = cluster.Transient(errors.New("Abort was called"))
 
 // aborted is the error of a transaction that has not committed and never will. That

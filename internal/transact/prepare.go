@@ -18,8 +18,8 @@ import (
 // A token names an epoch, so no later transaction may share it. On classic, end sees to
 // that. Earlier ones can: the coordinator remembers only the last.
 func (tx *Tx) Prepare(ctx context.Context) (string, error) {
-	if text := tx.token.Load(); text != nil {
-		return *text, tx.Err()
+	if t := tx.token.Load(); t != nil {
+		return t.String(), tx.Err()
 	}
 	if tx.session.config.Pooled {
 		return "", tx.Refuse(errors.New("two-phase commit needs a Producer, not a Pool"))
@@ -38,13 +38,13 @@ func (tx *Tx) Prepare(ctx context.Context) (string, error) {
 		if place := tx.Round.Witness(); place != nil {
 			t.Topic, t.Partition, t.Offset = place.Topic, place.Partition, place.Offset
 		}
-		tx.token.Store(new(t.String()))
+		tx.token.Store(&t)
 		return nil
 	})
 	if err != nil {
 		return "", err
 	}
-	return *tx.token.Load(), nil
+	return tx.token.Load().String(), nil
 }
 
 // ErrLost is in the error of a prepared transaction that was aborted, other than by its own Abort.
@@ -98,17 +98,13 @@ func (s *Session) Recover(ctx context.Context, text string) error {
 // askWitness reports whether a prepared transaction that the coordinator no longer answers
 // for has committed. If the log shows that it has not, that is no longer in doubt.
 func (tx *Tx) askWitness() (committed bool) {
-	s, text := tx.session, tx.token.Load()
-	if text == nil || !tx.commit {
-		return false
-	}
-	t, err := parseToken(*text)
-	if err != nil || t.Topic == "" {
+	s, t := tx.session, tx.token.Load()
+	if t == nil || !tx.commit || t.Topic == "" {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(s.life, s.patience())
 	defer cancel()
-	committed, err = s.readOutcome(ctx, t)
+	committed, err := s.readOutcome(ctx, *t)
 	tx.inDoubt = err != nil
 	return committed
 }

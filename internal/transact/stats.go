@@ -70,7 +70,6 @@ func (s *Session) Stats() Stats {
 }
 
 func causeOf(err error) Cause {
-	_, requested := errors.AsType[requestedAbort](err)
 	switch {
 	case err == nil:
 		return ""
@@ -82,7 +81,7 @@ func causeOf(err error) Cause {
 		return TimedOut
 	case errors.Is(err, read.ErrStale):
 		return Rebalance
-	case requested:
+	case requested(err):
 		return Requested
 	}
 	return Failed

@@ -1,6 +1,7 @@
 package transact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,9 +28,9 @@ type Tx struct {
 	// doomed ends, with the reason, once the transaction can only abort.
 	doomed context.Context
 	doom   context.CancelCauseFunc
-	work   chan func() // for the transaction's goroutine
-	token  atomic.Pointer[string]
-	silent atomic.Bool // left out of the statistics
+	work   chan func()           // for the transaction's goroutine
+	token  atomic.Pointer[token] // set once it is prepared
+	silent atomic.Bool           // left out of the statistics
 
 	mu         sync.Mutex
 	committing bool // past the point of no return
@@ -67,10 +68,11 @@ func closed(ch <-chan struct{}) bool {
 func (tx *Tx) held() bool { return !closed(tx.released) }
 
 // Fail makes the transaction abort, unless its commit has been sent. The first reason stands.
+// A prepared transaction's token may have been stored, so only Abort can make that one fail.
 func (tx *Tx) Fail(reason error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if !tx.committing {
+	if !tx.committing && (tx.token.Load() == nil || requested(reason)) {
 		tx.doom(reason)
 	}
 }
@@ -189,7 +191,7 @@ func (tx *Tx) await(ctx context.Context, committed error) error {
 			impatience = cluster.Ended(ctx, tx.trouble())
 		}
 	}
-	if impatience != nil && tx.token.Load() == nil { // a prepared one has been promised
+	if impatience != nil {
 		tx.Fail(cluster.Transient(impatience))
 	}
 	switch err := tx.Err(); {
@@ -205,24 +207,30 @@ func (tx *Tx) await(ctx context.Context, committed error) error {
 // Commit waits for the records and commits. It may be called again, for the same answer
 // or for one that was not yet known.
 func (tx *Tx) Commit(ctx context.Context) error {
-	if ctx.Err() != nil && tx.token.Load() == nil {
+	if ctx.Err() != nil {
 		tx.Fail(cluster.Ended(ctx, nil))
 	}
 	tx.release.Do(func() { close(tx.released) })
 	return tx.await(ctx, nil)
 }
 
-// Abort aborts for the given reason, which may be nil, and returns the transaction's error.
-// Once Commit has been called it only reports: nil if that succeeded.
+// Abort aborts for the given reason, which may be nil, and returns the transaction's error,
+// with the reason in its chain. Once Commit has been called it only reports: nil if that succeeded.
 func (tx *Tx) Abort(ctx context.Context, reason error) error {
-	if reason == nil {
-		reason = errAbortCalled
-	}
 	tx.release.Do(func() {
-		tx.Fail(requestedAbort{reason})
+		tx.Fail(requestedAbort{cmp.Or(reason, errAbortCalled)})
 		close(tx.released)
 	})
-	return tx.await(ctx, nil)
+	err := tx.await(ctx, nil)
+	outcome, isAbort := err.(aborted) //nolint:errorlint // to add to it
+	_, echo := reason.(aborted)       //nolint:errorlint // what a call in the transaction had said of it
+	switch {
+	case err == nil || reason == nil || echo || errors.Is(err, reason):
+		return err
+	case isAbort:
+		return aborted{errors.Join(outcome.cause, reason)}
+	}
+	return errors.Join(err, reason)
 }
 
 // Settled reports whether the coordinator has had its say.

@@ -1,6 +1,7 @@
 package processing
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -112,6 +113,47 @@ func TestPreparedTransactionTakesNoMoreAndReportsItsExpiry(t *testing.T) {
 			assert.ErrorIs(t, err, semel.ErrAborted)
 			require.NoError(t, p.Do(ctx, sending(ctx, j.out, "again")))
 			assert.Equal(t, []string{"again"}, j.outputs())
+		})
+	}
+}
+
+// Once a token may have been stored, neither a context, a stray Send nor Close may abort its transaction.
+func TestOnlyAbortGivesUpAPreparedTransaction(t *testing.T) {
+	j := newJob(t, 1)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	p, err := j.producer(txn.Config{})
+	require.NoError(t, err)
+	tx, _ := j.prepare(p, "a")
+	assert.Error(t, sending(ended, j.out, "late")(tx))
+	assert.NotErrorIs(t, tx.Commit(ended), semel.ErrAborted)
+	require.NoError(t, tx.Commit(j.context()))
+
+	tx, token := j.prepare(p, "b")
+	require.NoError(t, p.Close(j.context()))
+	err = tx.Commit(j.context())
+	assert.ErrorIs(t, err, semel.ErrUnknownOutcome)
+	assert.NotErrorIs(t, err, semel.ErrAborted)
+	_, err = j.producer(txn.Config{Recover: token})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a", "b"}, j.outputs())
+}
+
+// A slow holder must not be told that its data is lost when its successor has committed it.
+func TestCommitAfterASuccessorRecoveredIt(t *testing.T) {
+	for _, level := range []int{0, 1} {
+		t.Run(fmt.Sprint("classic=", level == 1), func(t *testing.T) {
+			j := newJobOn(t, kafka.Config{TransactionVersion: level}, 1)
+			p, err := j.producer(txn.Config{})
+			require.NoError(t, err)
+			tx, token := j.prepare(p, "v")
+			_, err = j.producer(txn.Config{Recover: token})
+			require.NoError(t, err)
+
+			assert.NoError(t, tx.Commit(j.context()))
+			_, err = p.Begin(j.context())
+			assert.ErrorIs(t, err, semel.ErrFenced)
+			assert.Equal(t, []string{"v"}, j.outputs())
 		})
 	}
 }
