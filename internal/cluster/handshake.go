@@ -2,11 +2,10 @@ package cluster
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
 
@@ -16,8 +15,9 @@ import (
 
 // dial opens a connection and takes it through TLS, version negotiation and SASL.
 func (c *Client) dial(ctx context.Context, n *node) (*conn, error) {
+	var shown string // what the broker got for a client certificate, if it asked
 	cn, err := c.open(ctx, n, func(ctx context.Context, cn *conn) error {
-		if err := cn.startTLS(ctx); err != nil {
+		if err := cn.startTLS(ctx, &shown); err != nil {
 			return err
 		}
 		if err := cn.negotiate(); err != nil {
@@ -25,7 +25,10 @@ func (c *Client) dial(ctx context.Context, n *node) (*conn, error) {
 		}
 		return cn.authenticate(ctx)
 	})
-	if errors.Is(err, errTLSHungUp) && c.speaksPlaintext(ctx, n) {
+	switch {
+	case refusedByTLS(err) && shown != "": // TLS 1.3 refuses only after its handshake
+		err = fmt.Errorf("%s: %w", shown, err)
+	case errors.Is(err, errTLSHungUp) && c.speaksPlaintext(ctx, n):
 		err = fmt.Errorf("%v does not speak TLS: leave Cluster.TLS nil, or use its TLS port", n)
 	}
 	return cn, err
@@ -67,50 +70,6 @@ func withoutContextError(err error) error {
 		return os.ErrDeadlineExceeded
 	}
 	return err
-}
-
-var errTLSHungUp = errors.New("the TLS handshake was cut off")
-
-func (cn *conn) startTLS(ctx context.Context) error {
-	config := cn.client.Config.TLS
-	if config == nil {
-		return nil
-	}
-	if config.ServerName == "" {
-		config = config.Clone()
-		config.ServerName = cn.node.host()
-	}
-	stream := tls.Client(cn.raw, config)
-	if err := stream.HandshakeContext(ctx); err != nil {
-		_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		if notTLS || untrusted || refusedByTLS(err) {
-			return Permanent(fmt.Errorf("TLS with %v: %w; check Cluster.TLS", cn.node, err))
-		}
-		return Transient(fmt.Errorf("%v: %w: %s", cn.node, errTLSHungUp, err.Error()))
-	}
-	cn.stream = stream
-	cn.in.Reset(stream)
-	return nil
-}
-
-// refusedByTLS reports whether the peer sent an alert about the handshake. A broker that
-// shuts down sends "user canceled", which is no refusal.
-func refusedByTLS(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error" && op.Err.Error() != tls.AlertError(90).Error()
-}
-
-// speaksPlaintext tells a plaintext port from a restart: both just hang up on a TLS hello.
-// The request carries nothing secret.
-func (c *Client) speaksPlaintext(ctx context.Context, n *node) bool {
-	cn, err := c.open(ctx, n, func(_ context.Context, cn *conn) error {
-		return cn.exchange(&protocol.APIVersionsRequest{}, 0, new(protocol.APIVersionsResponse), nil)
-	})
-	if err == nil {
-		cn.close()
-	}
-	return err == nil
 }
 
 // demandsSASL tells a SASL port from a restart: both just hang up on the first real request.
@@ -179,6 +138,9 @@ func (cn *conn) converse(ctx context.Context, sasl semel.SASL) error {
 	if err := cn.exchange(&protocol.SASLHandshakeRequest{Mechanism: sasl.Mechanism()}, 1, &hello, nil); err != nil {
 		return err
 	}
+	if hello.ErrorCode == protocol.ErrIllegalSASLState {
+		return Permanent(fmt.Errorf("this port does not use SASL; leave Cluster.SASL nil, or use the SASL port: %w", hello.ErrorCode))
+	}
 	if hello.ErrorCode != 0 {
 		return Permanent(fmt.Errorf("this port offers the mechanisms %q; correct Cluster.SASL: %w", hello.Mechanisms, hello.ErrorCode))
 	}
@@ -220,14 +182,16 @@ func renewalTime(began time.Time, lifetimeMs int64) time.Time {
 
 func (cn *conn) sessionEnding() bool { return !cn.reauthAt.IsZero() && time.Now().After(cn.reauthAt) }
 
-// reauthenticate renews the session, and closes the connection if it cannot.
+// reauthenticate renews the session, and closes the connection if it cannot. Only a new
+// connection can show that the credentials are wrong: a broker also refuses a second renewal
+// within a second, and a token for another principal.
 func (cn *conn) reauthenticate(ctx context.Context) error {
 	timeout := cn.client.Config.DialTimeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	usable, err := cn.guard(ctx, timeout, func() error { return cn.authenticate(ctx) })
-	if err == nil && !usable {
-		return Transient(fmt.Errorf("re-authenticating with %v: %w", cn.node, os.ErrDeadlineExceeded))
+	if usable {
+		return nil
 	}
-	return err
+	return Transient(fmt.Errorf("re-authenticating with %v: %w", cn.node, cmp.Or(err, os.ErrDeadlineExceeded)))
 }
