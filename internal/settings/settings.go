@@ -83,6 +83,25 @@ type Settings struct {
 // Parse checks the entries and returns what they ask of a client with the given roles.
 // It reads the certificates that they name, but uses no network.
 func Parse(entries []Entry, dialect Dialect, role Role) (*Settings, error) {
+	s, err := gather(entries, dialect, role)
+	if err != nil {
+		return nil, err
+	}
+	for _, settle := range []func() error{s.settleCluster, s.settleTLS, s.settleSASL, s.settleProducer, s.settleConsumer} {
+		if err := settle(); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Check looks at each entry alone, for settings that the program may yet complete.
+func Check(entries []Entry, dialect Dialect) error {
+	_, err := gather(entries, dialect, Everyone)
+	return err
+}
+
+func gather(entries []Entry, dialect Dialect, role Role) (*Settings, error) {
 	s := &Settings{
 		dialect: dialect, role: role, given: map[string]Entry{}, protocol: "plaintext",
 		keepAlive: true, AutoCommit: true, AutoStore: true, tls: tlsKeys{verify: true},
@@ -91,11 +110,6 @@ func Parse(entries []Entry, dialect Dialect, role Role) (*Settings, error) {
 	s.preset(table)
 	for _, e := range entries {
 		if err := s.apply(table, e); err != nil {
-			return nil, err
-		}
-	}
-	for _, settle := range []func() error{s.settleCluster, s.settleTLS, s.settleSASL, s.settleProducer, s.settleConsumer} {
-		if err := settle(); err != nil {
 			return nil, err
 		}
 	}
@@ -146,21 +160,25 @@ var (
 	decorated   = regexp.MustCompile(`^".*"$|^'.*'$|\s#`)
 )
 
-const unfilled = "the value looks like a placeholder that was not filled in"
+const (
+	unfilled = "the value looks like a placeholder that was not filled in"
+	literal  = "quotes, and a # after the =, are part of the value"
+)
 
 func (s *Settings) honour(sec *section, k *key, e Entry) error {
 	if first, twice := s.given[k.name()]; twice && first.Value != e.Value && !(k.name() == "acks" && allAcks(first.Value) && allAcks(e.Value)) {
 		return fmt.Errorf("is another name for %s, which has a different value: keep one", first.Key)
 	}
 	s.given[k.name()] = e
-	if err := k.value.set(e.Value); err != nil {
+	switch err := k.value.set(e.Value); {
+	case err != nil && decorated.MatchString(e.Value):
+		return fmt.Errorf("%w; %s", err, literal)
+	case err != nil:
 		return err
-	}
-	switch {
 	case placeholder.MatchString(e.Value):
 		s.warn(e, unfilled)
 	case e.Where != "" && k.name() != "sasl.jaas.config" && decorated.MatchString(e.Value):
-		s.warn(e, "quotes, and a # after the =, are part of the value")
+		s.warn(e, literal)
 	case sec.roles&s.role == 0 && s.role != Admin:
 		s.warn(e, "is for a "+strings.ToLower(sec.title)+", and has no effect on this client")
 	case k.flags&compatOnly != 0 && s.dialect != Binding:
