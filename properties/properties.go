@@ -19,6 +19,7 @@ import (
 	"github.com/semel/semel/consumer"
 	"github.com/semel/semel/internal/settings"
 	"github.com/semel/semel/producer"
+	"github.com/semel/semel/txn"
 )
 
 // Dialect says which client the settings were written for. The two read a backslash
@@ -39,6 +40,8 @@ type Config struct {
 	Producer producer.Config
 	// Consumer still needs its Topics.
 	Consumer consumer.Config
+	// Txn has Producer in it, and no ID if transactional.id was not given.
+	Txn txn.Config
 	// Foreign holds the keys of other tools, such as schema.registry.url.
 	Foreign Foreign
 	// Warnings are about settings that load but may not do what was meant. Show them to the user.
@@ -92,6 +95,7 @@ func build(entries []settings.Entry, dialect Dialect, patterns []string) (Config
 		Cluster: s.Cluster, Producer: producer.Config(s.Producer), Consumer: consumer.Config(s.Consumer),
 		Foreign: Foreign{}, Warnings: s.Warnings,
 	}
+	config.Txn = txn.Config{ID: s.TransactionalID, Timeout: s.TransactionTimeout, Producer: config.Producer}
 	if !s.AutoCommit || !s.AutoStore {
 		config.Consumer.Commits = consumer.Manual
 	} else if s.AutoCommitInterval != settings.Never {

@@ -198,6 +198,13 @@ func TestJavaConsumer(t *testing.T) {
 	}, config.Consumer)
 }
 
+func TestTransactions(t *testing.T) {
+	config := load(t, "transactional.id=billing-0\ntransaction.timeout.ms=9000\ncompression.codec=LZ4", Librdkafka).Txn
+	assert.Equal(t, "billing-0", config.ID)
+	assert.Equal(t, 9*time.Second, config.Timeout)
+	assert.Equal(t, producer.LZ4, config.Producer.Compression)
+}
+
 func TestAWidePatternDoesNotSetAsideSecurity(t *testing.T) {
 	config, err := read("myapp.port=1\nsecurity.protocol=SSL", Librdkafka, "*")
 	require.NoError(t, err)

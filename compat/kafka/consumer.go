@@ -153,7 +153,7 @@ func (c *Consumer) Unsubscribe() (err error) {
 	}
 	c.lock()
 	defer c.mu.Unlock()
-	if c.topics = nil; c.closing {
+	if c.topics, c.joined = nil, c.joined && len(c.held) > 0; c.closing {
 		return nil
 	}
 	return translated(c.engine.Subscribe(nil, nil))

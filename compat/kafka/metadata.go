@@ -84,7 +84,7 @@ func metadataOf(resp *protocol.MetadataResponse, origin protocol.MetadataRespons
 	for _, t := range resp.Topics {
 		partitions := make([]PartitionMetadata, len(t.Partitions))
 		for i, p := range t.Partitions {
-			partitions[i] = PartitionMetadata{p.PartitionIndex, Error{code: ErrorCode(p.ErrorCode)}, p.LeaderID, p.ReplicaNodes, p.ISRNodes}
+			partitions[i] = PartitionMetadata{p.PartitionIndex, Error{code: ErrorCode(p.ErrorCode)}, p.LeaderID, p.ReplicaNodes, p.IsrNodes}
 		}
 		slices.SortFunc(partitions, func(a, b PartitionMetadata) int { return cmp.Compare(a.ID, b.ID) })
 		m.Topics[t.Name] = TopicMetadata{t.Name, partitions, Error{code: ErrorCode(t.ErrorCode)}}

@@ -101,9 +101,9 @@ func (p *Producer) Flush(timeoutMs int) int {
 
 // The flags of Purge.
 const (
-	PurgeQueue       = 1 // messages that have not been sent
-	PurgeInFlight    = 2 // those too that a broker may have stored
-	PurgeNonBlocking = 4 // changes nothing, as Purge never waits for a broker
+	PurgeQueue       int = 1 // messages that have not been sent
+	PurgeInFlight    int = 2 // those too that a broker may have stored
+	PurgeNonBlocking int = 4 // changes nothing, as Purge never waits for a broker
 )
 
 var errPurged = errors.New("purged")

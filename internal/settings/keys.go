@@ -93,7 +93,7 @@ func (s *Settings) producerKeys() []key {
 		{"sticky.partitioning.linger.ms", number(&d.stickyMillis, 0, 900_000), 0, "", "How long keyless messages stay with one partition. Default: until a batch is sent."},
 		{"linger.ms queue.buffering.max.ms", fractionalMillis(&p.Linger, 900_000), 0, "", "How long a batch waits for more. Default: only while the connection is busy."},
 		{"batch.size", scaled(0, maxInt, func(n int) { p.BatchBytes = min(max(n, 1), 1<<30) }), 0, "", "Limits a batch, before compression."},
-		{"batch.num.messages", number(&s.BatchMessages, 1, 1_000_000), compatOnly, "", "Limits a batch's messages."},
+		{"batch.num.messages", number(&s.Send.BatchRecords, 1, 1_000_000), compatOnly, "", "Limits a batch's messages."},
 		{"message.max.bytes", number(&s.MaxMessageBytes, 1000, 1_000_000_000), 0, "1000000", "Limits a batch. In compat/kafka, Produce refuses a larger message."},
 		{"max.request.size", number(&s.MaxMessageBytes, 1, maxInt), javaOnly, "", "Limits a batch."},
 		{"compression.type compression.codec", choice(&d.codec, "none", "gzip", "snappy", "lz4", "zstd", "inherit"), topicLevel, "", "Default: none."},

@@ -54,7 +54,6 @@ type Settings struct {
 	TransactionalID    string
 	TransactionTimeout time.Duration
 	MaxMessageBytes    int
-	BatchMessages      int
 	QueueMessages      int
 
 	Consumer              read.Config
