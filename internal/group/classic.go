@@ -282,7 +282,7 @@ func (m *classic) confirmed(sent time.Time, rebalancing bool) {
 }
 
 func (m *classic) quit(static bool) farewell {
-	if m.memberID == "" || m.InstanceID != "" && !static {
+	if m.memberID == "" || m.stopped || m.InstanceID != "" && !static {
 		return farewell{}
 	}
 	return farewell{classic: m.removal(m.memberID)}

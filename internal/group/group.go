@@ -30,7 +30,7 @@ type Config struct {
 // Owner is the consumer that reads a member's partitions. Except for BeforeJoin, its
 // methods are called in order from one goroutine, and must not wait.
 type Owner interface {
-	// Changed comes after Lost for whatever the new state does not cover.
+	// Changed brings a new generation only after Lost for whatever it does not cover.
 	Changed(State)
 	// Assigned adds partitions. It is called with none after a rebalance that added none.
 	Assigned([]semel.TopicPartition)

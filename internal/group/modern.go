@@ -187,7 +187,7 @@ func (m *modern) takeOver() {
 
 func (m *modern) quit(static bool) farewell {
 	switch {
-	case !m.present:
+	case !m.present || m.stopped:
 		return farewell{}
 	case m.InstanceID != "" && !static:
 		return farewell{modern: m.request(staticAwayEpoch)}

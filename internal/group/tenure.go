@@ -122,7 +122,7 @@ func (t *tenure) assign(partitions []semel.TopicPartition) {
 // revoke asks for partitions back, and runs then once it has them.
 func (t *tenure) revoke(partitions []semel.TopicPartition, then func()) {
 	token := &partitions
-	t.revoking = token
+	t.revoking, t.state.Settled = token, false
 	t.tell()
 	t.owner.Revoke(partitions, t.link.event(func() {
 		if t.revoking != token {
@@ -141,6 +141,8 @@ func (t *tenure) lose(partitions []semel.TopicPartition, cause error) {
 		delete(t.owned, tp)
 	}
 	if len(partitions) > 0 {
+		t.state.Settled = false
+		t.tell()
 		t.owner.Lost(partitions, cause)
 	}
 }
@@ -230,7 +232,7 @@ func (t *tenure) stop(err error) {
 }
 
 func (c *Config) explain(err error) error {
-	remedy := ""
+	var remedy string
 	switch cluster.Code(err) {
 	case protocol.ErrFencedInstanceID:
 		return Fenced(c.Group, c.InstanceID)

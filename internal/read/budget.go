@@ -25,6 +25,7 @@ type buffer struct {
 type budget struct {
 	held       int // by buffers that chunks point into
 	fetchBytes int
+	hungry     bool     // Poll waits for something to deliver
 	starved    bool     // a fetcher waits for room
 	spent      [][]byte // which the batch in hand may point into
 	free       [][]byte
@@ -44,9 +45,10 @@ func (c *Consumer) hasRoom() bool {
 	return c.memory()+len(c.fetchers)*c.fetchSize() <= c.config.BufferBytes
 }
 
-// mayFetch is true whenever there is nothing to deliver: makeRoom then evicts.
+// mayFetch is true whenever there is nothing to deliver: makeRoom then evicts. What a waiting
+// Poll is about to take holds up no fetch.
 func (c *Consumer) mayFetch() bool {
-	return c.tally.deliverable == 0 || c.tally.deliverable < c.fetchSize()/2 && c.hasRoom()
+	return c.tally.deliverable == 0 || (c.tally.deliverable < c.fetchSize()/2 || c.hungry && c.tally.deliverable < c.fetchSize()*3/2) && c.hasRoom()
 }
 
 // makeRoom drops what paused partitions hold, if that keeps the others from being fetched.

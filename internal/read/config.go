@@ -139,7 +139,7 @@ func (c *Config) checkNames() error {
 	}
 	for i, a := range c.Assignors {
 		if a != group.CooperativeSticky && a != group.Range && a != group.RoundRobin || slices.Contains(c.Assignors[:i], a) {
-			return fmt.Errorf("Assignors may list CooperativeSticky, Range and RoundRobin once each, but has %q", a)
+			return fmt.Errorf("the Assignors may list CooperativeSticky, Range and RoundRobin once each, but has %q", a)
 		}
 	}
 	return checkTopics(c.Topics, c.Partitions)

@@ -50,12 +50,14 @@ func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
 			c.inHand = b
 			return b, err
 		}
+		c.hungry = true
 		c.unlock()
 		select {
 		case <-c.wakePoll:
 		case <-ctx.Done():
 		}
 		c.mu.Lock()
+		c.hungry = false
 	}
 }
 
