@@ -119,6 +119,9 @@ func (c *Call) Wait(ready <-chan struct{}) bool {
 	}
 }
 
+// Abandoned reports whether the client's side of the connection is closed.
+func (c *Call) Abandoned() bool { return isClosed(c.link.gone) }
+
 // Closed is closed with the Network, for a rule that waits in its own way.
 func (c *Call) Closed() <-chan struct{} { return c.link.network.closed }
 

@@ -29,6 +29,7 @@ func poisonous(id string) bool { return crc32.ChecksumIEEE([]byte(id))%7 == 0 }
 func loops(w *world) {
 	config, static := w.groupConfig(), w.dice.oneIn(3)
 	config.Group, config.Topics, config.Commits = group, []string{input}, consumer.InTransaction
+	w.dropsBatches = true
 	w.pipelines = []check.Pipeline{{Group: group, Inputs: config.Topics, Outputs: []string{output}, Transform: (&model{}).transform}}
 	w.runGroup(config.Topics, func(string) {}, func(p *process) error {
 		producer, err := p.newProducer(p.txnConfig())

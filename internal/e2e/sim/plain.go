@@ -6,9 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/semel/semel/internal/e2e/faultnet"
 	"github.com/semel/semel/producer"
 )
 
@@ -25,17 +22,15 @@ func idempotent(w *world) {
 		if err != nil {
 			return err
 		}
-		p.network.On(kmsg.InitProducerID, func(*faultnet.Call) { // its epochs are used up
-			for id := range p.doubts.Range {
-				p.history.Adrift(id.(string))
-			}
-		})
-		var writers sync.WaitGroup
-		for n := range 1 + p.dice.IntN(2) {
-			writers.Go(func() { p.writer(n).sendPlain(client, &wanted) })
+		var sending sync.WaitGroup
+		writers := []*writer{p.writer(0), p.writer(1)}[:1+p.dice.IntN(2)]
+		for _, writer := range writers {
+			sending.Go(func() { writer.sendPlain(client, &wanted) })
+			defer writer.markAdrift()
 		}
-		writers.Wait()
+		sending.Wait()
 		err = p.close(client.Close)
+		sleep(context.Background(), grace) // for the last OnDone, if Close could not wait
 		if held := client.Stats().BufferedBytes; held != 0 {
 			p.report(leak, fmt.Sprintf("%s holds %d bytes of its budget after Close", p.name, held))
 		}

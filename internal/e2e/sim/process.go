@@ -46,7 +46,6 @@ type process struct {
 	crashed  atomic.Bool
 	thawsAt  atomic.Int64 // in Unix nanoseconds
 	requests [kmsg.MaxKey + 1]atomic.Uint32
-	doubts   sync.Map // the IDs of records that were given up with their outcome unknown
 }
 
 // serve starts a service, which must finish before patience runs out.

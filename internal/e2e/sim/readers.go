@@ -144,8 +144,14 @@ func (w *world) feed(n int, inputs []string, fed func(id string), ends map[semel
 		}
 	}
 	w.cluster.Append(tp.Topic, tp.Partition, fate, ids...)
-	ends[tp] = w.cluster.PartitionInfo(tp.Topic, tp.Partition).HighWatermark
-	w.trace.note("world", fmt.Sprintf("%v gets %v, and ends at %d", tp, ids, ends[tp]))
+	end := w.cluster.PartitionInfo(tp.Topic, tp.Partition).HighWatermark
+	w.trace.note("world", fmt.Sprintf("%v gets %v, and ends at %d", tp, ids, end))
+	switch {
+	case !w.dropsBatches || fate == fake.Plain:
+		ends[tp] = end
+	case fate == fake.Committed:
+		ends[tp] = end - 1
+	}
 }
 
 func (w *world) committed(ends map[semel.TopicPartition]int64) bool {

@@ -141,7 +141,12 @@ type event struct {
 // forward applies the request, unless the fault has settled it, and returns the reply so far.
 func (e *event) forward() kmsg.Response {
 	if !e.forwarded {
-		e.forwarded = true
+		// A request that outlives its connection is harsh: on classic it can open a
+		// transaction just before InitProducerId, which then fences its own sender.
+		if e.forwarded = true; !e.storm.harsh && e.Abandoned() {
+			e.Drop()
+			e.fault += " (lost with its connection)"
+		}
 		e.storm.w.trace.request(e.process.name, e.Call, e.fault)
 	}
 	return e.Forward()

@@ -75,6 +75,7 @@ type world struct {
 	// A workload adds to these.
 	topics, groups []string
 	pipelines      []check.Pipeline
+	dropsBatches   bool // so one of markers alone may never be committed
 
 	mu       sync.Mutex
 	problems []check.Problem

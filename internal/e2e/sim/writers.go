@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/e2e/check"
@@ -32,11 +35,31 @@ type writer struct {
 	name string
 	dice dice
 	sent int
+
+	mu     sync.Mutex
+	doubts map[string]uint32 // records given up as unknown, with the number of InitProducerId requests before each
+}
+
+func (w *writer) doubt(id string, asked uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.doubts[id] = asked
+}
+
+// markAdrift excuses the order of the records in doubt whose idempotent producer went on to a new ID.
+func (w *writer) markAdrift() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, asked := range w.doubts {
+		if w.requests[kmsg.InitProducerID].Load() > asked {
+			w.history.Adrift(id)
+		}
+	}
 }
 
 func (p *process) writer(n int) *writer {
 	name := fmt.Sprintf("%s%c", p.name, 'a'+n)
-	return &writer{process: p, name: name, dice: p.diceFor(name, 0)}
+	return &writer{process: p, name: name, dice: p.diceFor(name, 0), doubts: make(map[string]uint32)}
 }
 
 // send sends one record, as part of txn unless that is empty.
@@ -70,9 +93,10 @@ func (w *writer) send(send sendFunc, txn string) error {
 		return err
 	}
 	w.history.Goal("a result for " + id)
+	asked := w.requests[kmsg.InitProducerID].Load()
 	delivery.OnDone(func(receipt producer.Receipt, err error) {
 		if stored(receipt, err); check.OutcomeOf(err) == check.Unknown {
-			w.doubts.Store(id, true)
+			w.doubt(id, asked)
 		}
 		w.history.Reached("a result for " + id)
 	})
