@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,6 +46,7 @@ type run struct {
 	dir     string
 	history *check.History
 	slots   []*slot
+	stuck   atomic.Bool // a goal was missed, so the others are not worth waiting for
 
 	mu    sync.Mutex
 	tally map[string]int
@@ -119,8 +121,9 @@ func (r *run) note(event, detail string) {
 func (r *run) reach(goal string, met func() bool) {
 	r.history.Goal(goal)
 	for deadline := time.Now().Add(kafka.Patience); !met(); time.Sleep(200 * time.Millisecond) {
-		if r.Failed() || time.Now().After(deadline) {
-			r.Errorf("not reached: %s", goal)
+		if r.stuck.Load() || time.Now().After(deadline) {
+			r.stuck.Store(true)
+			r.Errorf("%s not reached: %s", time.Now().Format(time.TimeOnly), goal)
 			return
 		}
 	}
@@ -142,7 +145,7 @@ func (r *run) awaitProgress(when string) {
 			return !slices.ContainsFunc(slices.Collect(maps.Keys(ends)), func(p int32) bool { return committed[p] < ends[p] })
 		})
 	}
-	r.note("all jobs caught up", time.Since(began).Round(time.Millisecond).String())
+	r.note("waited for all jobs to catch up", time.Since(began).Round(time.Millisecond).String())
 }
 
 func (r *run) judge() {
@@ -174,7 +177,10 @@ func (r *run) judge() {
 	require.NoError(r, err)
 
 	problems := check.Run(append(events, r.history.Events()...), logs, pipelines...)
-	assert.Empty(r, problems[:min(len(problems), 30)], "%d problems", len(problems))
+	for _, problem := range problems[:min(len(problems), 30)] {
+		r.Error(problem)
+	}
+	r.Logf("the checker found %d problems", len(problems))
 	r.summarize(topics)
 }
 

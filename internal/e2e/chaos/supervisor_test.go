@@ -85,13 +85,16 @@ func (r *run) supervise(ctx context.Context, s *slot) {
 		case <-l.Exited():
 		case <-ctx.Done():
 			l.stopped.Store(true)
-			_ = l.Stop(r)
+			assert.NoError(r, l.Stop(r), "%s, with the faults over", l.name)
 		}
 		_ = l.conn.Close()
 		r.keepLog(l.name, l.Process)
 		r.examine(l)
-		if ctx.Err() != nil || r.Failed() {
+		if ctx.Err() != nil {
 			return
+		}
+		if r.Failed() {
+			time.Sleep(timeout) // the run goes on to a verdict, but need not spin on a worker that cannot start
 		}
 		r.launch(s, number)
 	}
@@ -106,10 +109,13 @@ func (r *run) examine(l *life) {
 	case l.State().Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL:
 	case err == nil:
 		assert.True(r, l.stopped.Load(), "%s ended unasked", l.name)
+	case l.stopped.Load() && strings.Contains(l.Stderr(), "the last commit was not confirmed"):
+		r.note("a worker could not confirm its last commit as it stopped", l.name)
 	case strings.Contains(l.Stderr(), fencedMark):
 		_, reason, _ := strings.Cut(l.Stderr(), fencedMark)
 		r.note("a worker stopped with ErrFenced", l.name+": "+strings.TrimSpace(reason))
 	default:
-		r.Errorf("%s gave up: %v", l.name, err)
+		text := err.Error()
+		r.Errorf("%s gave up (%v): …%s", l.name, l.State(), text[max(0, len(text)-3000):])
 	}
 }
