@@ -31,11 +31,11 @@ type session struct {
 	byName    bool // some topic has no ID
 
 	changed   []semel.TopicPartition
-	forgotten map[semel.TopicPartition]protocol.UUID
+	forgotten map[semel.TopicPartition]entry
 }
 
 func newSession() session {
-	return session{entries: map[semel.TopicPartition]entry{}, names: map[protocol.UUID]string{}, forgotten: map[semel.TopicPartition]protocol.UUID{}}
+	return session{entries: map[semel.TopicPartition]entry{}, names: map[protocol.UUID]string{}, forgotten: map[semel.TopicPartition]entry{}}
 }
 
 // reset is for when it is unknown what the broker remembers. The next request replaces the session.
@@ -43,11 +43,12 @@ func (s *session) reset() { s.epoch = 0 }
 
 func (s *session) set(tp semel.TopicPartition, e entry) {
 	old, had := s.entries[tp]
-	if id, leaving := s.forgotten[tp]; leaving {
-		old.topicID, had = id, true
+	if !had {
+		old, had = s.forgotten[tp]
 		delete(s.forgotten, tp)
 	}
-	if had && old.topicID != e.topicID || e.topicID == (protocol.UUID{}) && !s.byName {
+	// A new grant needs the watermarks, which the broker does not repeat within a session.
+	if had && (old.grant != e.grant || old.topicID != e.topicID) || e.topicID == (protocol.UUID{}) && !s.byName {
 		s.reset()
 	}
 	s.entries[tp], s.names[e.topicID], s.changed = e, tp.Topic, append(s.changed, tp)
@@ -55,7 +56,7 @@ func (s *session) set(tp semel.TopicPartition, e entry) {
 
 func (s *session) remove(tp semel.TopicPartition) {
 	if e, had := s.entries[tp]; had {
-		s.forgotten[tp] = e.topicID
+		s.forgotten[tp] = e
 		delete(s.entries, tp)
 	}
 }
@@ -78,7 +79,7 @@ func (s *session) fill(req *protocol.FetchRequest) {
 	})
 	if len(s.forgotten) > 0 {
 		req.ForgottenTopicsData = group.ByTopic(group.Sorted(s.forgotten), group.Number, func(topic string, numbers []int32) protocol.FetchRequestForgottenTopic {
-			id := s.forgotten[semel.TopicPartition{Topic: topic, Partition: numbers[0]}]
+			id := s.forgotten[semel.TopicPartition{Topic: topic, Partition: numbers[0]}].topicID
 			return protocol.FetchRequestForgottenTopic{Topic: topic, TopicID: id, Partitions: numbers}
 		})
 	}

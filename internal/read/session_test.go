@@ -12,8 +12,9 @@ import (
 
 func TestSessionNamesOnlyWhatChanged(t *testing.T) {
 	s, id := newSession(), protocol.UUID{1}
+	grant := &Grant{}
 	tp := func(n int32) semel.TopicPartition { return semel.TopicPartition{Topic: "a", Partition: n} }
-	set := func(n int32, servedAt uint64) { s.set(tp(n), entry{grant: &Grant{}, topicID: id, servedAt: servedAt}) }
+	set := func(n int32, servedAt uint64) { s.set(tp(n), entry{grant: grant, topicID: id, servedAt: servedAt}) }
 	exchange := func(want string, resp protocol.FetchResponse) {
 		t.Helper()
 		var req protocol.FetchRequest
@@ -43,6 +44,10 @@ func TestSessionNamesOnlyWhatChanged(t *testing.T) {
 	set(1, 2)
 	exchange("9/2 +[1] -[]", protocol.FetchResponse{ErrorCode: protocol.ErrFetchSessionIDNotFound})
 	exchange("0/0 +[0 1] -[]", protocol.FetchResponse{SessionID: 4})
+	grant = &Grant{}
+	s.remove(tp(1))
+	set(1, 2)
+	exchange("4/0 +[0 1] -[]", protocol.FetchResponse{SessionID: 4})
 	id = protocol.UUID{} // a session cannot mix names and IDs
 	set(2, 0)
 	exchange("4/0 +[2 0 1] -[]", protocol.FetchResponse{SessionID: 5})

@@ -260,3 +260,21 @@ func TestTopicDeletedAndMadeAgain(t *testing.T) {
 		require.Equal(t, numbers(10, 15), values)
 	})
 }
+
+// The fetch session still has the partition, so the broker sees no reason to repeat where it ends.
+func TestPartitionAssignedAgainLearnsItsEnd(t *testing.T) {
+	c := shared(t)
+	topic := c.Topic(t, 1)
+	c.Write(t, records(topic, 0, "a")...)
+	partitions := []semel.TopicPartition{tp(topic, 0)}
+	engine := openEngine(t, reach(c), consumer.Config{Partitions: partitions}, read.Options{ReportEnds: true})
+	for _, want := range []int{1, 0, 0} {
+		b, err := engine.Poll(patient(t))
+		require.NoError(t, err)
+		require.Equal(t, want, b.Len())
+		require.True(t, b.Parts()[0].AtEnd)
+		require.True(t, engine.CaughtUp())
+		engine.Unassign(partitions...)
+		require.NoError(t, engine.Assign(partitions, at(topic, 0, 1)))
+	}
+}

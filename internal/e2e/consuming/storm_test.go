@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -86,4 +87,42 @@ func meddle(ctx context.Context, s *stage, reader *consumer.Consumer, random *ra
 			}
 		}
 	}
+}
+
+// Members come and go in good order while records flow and replies get lost. That is no
+// excuse for reading a record twice, even with automatic commits.
+func TestChurnReadsEachRecordOnce(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			inGroup(t, 7, func(t *testing.T, s *stage, config consumer.Config) { churn(t, s, config, seed) })
+		})
+	}
+}
+
+func churn(t *testing.T, s *stage, config consumer.Config, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	if config.Protocol == consumer.Classic && seed%3 == 0 {
+		config.Assignors = []consumer.Assignor{consumer.RoundRobin}
+	}
+	s.network.Delay(2 * time.Millisecond)
+	keys := []kmsg.Key{kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.SyncGroup, kmsg.OffsetFetch, kmsg.OffsetCommit, kmsg.Fetch}
+	var seen diary
+	members, written := []*member{join(t, s.to, config, &seen)}, 0
+	for ; written < 60*7; written += 7 {
+		produce(t, s.writer, spread(in, 7, numbers(written, written+7))...)
+		time.Sleep(time.Duration(random.Int64N(1<<random.IntN(13))) * time.Millisecond)
+		switch i := random.IntN(len(members)); random.IntN(4) {
+		case 0:
+			members = append(members, join(t, s.to, config, &seen))
+		case 1:
+			if len(members) > 1 {
+				members[i].leave()
+				members = slices.Delete(members, i, i+1)
+			}
+		case 2:
+			s.network.Once(keys[random.IntN(len(keys))], faultnet.DropReply)
+		}
+	}
+	time.Sleep(2 * time.Minute)
+	require.ElementsMatch(t, numbers(0, written), seen.list())
 }
