@@ -122,17 +122,35 @@ func (c *Cluster) CommittedOffsets(t T, group, topic string) map[int32]int64 {
 	t.Helper()
 	offsets := map[int32]int64{}
 	Await(t, "the offsets of group "+group, func(ctx context.Context) error {
-		// Asking for the topic by name also waits for a partition's first, still pending, offset.
-		fetched, err := c.Admin().FetchOffsetsForTopics(kadm.RequireStable(ctx), group, topic)
+		view, err := c.metadata(ctx, c.running()[0], []string{topic})
+		if err != nil {
+			return err
+		}
+		// Only a request that names a partition is told that its first offset is still pending.
+		wanted := kmsg.OffsetFetchRequestGroupTopic{Topic: topic, TopicID: view.Topics[0].TopicID}
+		for _, p := range view.Topics[0].Partitions {
+			wanted.Partitions = append(wanted.Partitions, p.Partition)
+		}
+		asked := kmsg.NewOffsetFetchRequestGroup()
+		asked.Group, asked.Topics = group, []kmsg.OffsetFetchRequestGroupTopic{wanted}
+		request := kmsg.NewPtrOffsetFetchRequest()
+		request.Groups, request.RequireStable = []kmsg.OffsetFetchRequestGroup{asked}, true
+		reply, err := request.RequestWith(ctx, c.client)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(kerr.ErrorForCode(view.Topics[0].ErrorCode), kerr.ErrorForCode(reply.Groups[0].ErrorCode))
+		for _, answered := range reply.Groups[0].Topics {
+			for _, p := range answered.Partitions {
+				if err = errors.Join(err, kerr.ErrorForCode(p.ErrorCode)); p.Offset >= 0 {
+					offsets[p.Partition] = p.Offset
+				}
+			}
+		}
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}
-		for partition, o := range fetched[topic] {
-			if o.At >= 0 {
-				offsets[partition] = o.At
-			}
-		}
-		return errors.Join(err, fetched.Error())
+		return err
 	})
 	return offsets
 }
