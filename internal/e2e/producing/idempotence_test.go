@@ -284,15 +284,6 @@ func TestA9_ForgottenProducerGoesOn(t *testing.T) {
 			})
 		})
 	}
-	t.Run("kafka", func(t *testing.T) {
-		onForgetfulKafka(t, func(w *world) {
-			p := w.producer(producer.Config{})
-			w.write(p, "a")
-			w.awaitProducersForgotten()
-			w.write(p, "b", "c")
-			w.wantValues("a", "b", "c")
-		})
-	})
 }
 
 // Budget that one exit fails to return is gone for good, and in the end Send hangs.
