@@ -61,6 +61,8 @@ func (co *Coordinator) resolve(ctx context.Context) (*node, error) {
 	case protocol.ErrCoordinatorNotAvailable:
 		return nil, fmt.Errorf("%q has no coordinator (if that lasts, the cluster may have fewer brokers than "+
 			"offsets.topic.replication.factor or transaction.state.log.replication.factor): %w", co.request.CoordinatorKey, code)
+	case protocol.ErrUnknownServerError: // asking again can do no harm
+		return nil, Transient(fmt.Errorf("finding the coordinator of %q: %w", co.request.CoordinatorKey, code))
 	default:
 		return nil, fmt.Errorf("finding the coordinator of %q: %w", co.request.CoordinatorKey, code)
 	}

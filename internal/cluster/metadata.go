@@ -152,7 +152,7 @@ func (c *Client) known(names []string) (topics []*Topic, err error) {
 		case c.Gone(t):
 			return nil, Permanent(TopicError(name, "Describe", t.Err))
 		case len(t.Partitions) == 0:
-			err = TopicError(name, "Describe", t.Err)
+			err = Transient(TopicError(name, "Describe", t.Err))
 		default:
 			topics = append(topics, t)
 		}

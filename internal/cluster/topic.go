@@ -106,13 +106,16 @@ func (p Partition) equal(q Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && p.Offline == q.Offline && slices.Equal(p.Replicas, q.Replicas)
 }
 
-// Gone reports whether the brokers have refused the topic for good, or have not known
-// it for TopicTimeout.
+// Gone reports whether the brokers have refused the topic outright, or have not known
+// it or failed to describe it for TopicTimeout.
 func (c *Client) Gone(t *Topic) bool {
-	if t.Err == protocol.ErrUnknownTopicOrPartition {
-		c.meta.mu.Lock()
-		defer c.meta.mu.Unlock()
-		return c.meta.answeredAt.Sub(t.ErrSince) >= c.Config.TopicTimeout // an outage says nothing of the topic
+	switch {
+	case t.Err == protocol.ErrTopicAuthorizationFailed || t.Err == protocol.ErrInvalidTopicException:
+		return true
+	case t.Err == 0 || t.Err.Retriable() && t.Err != protocol.ErrUnknownTopicOrPartition:
+		return false
 	}
-	return t.Err != 0 && !t.Err.Retriable()
+	c.meta.mu.Lock()
+	defer c.meta.mu.Unlock()
+	return c.meta.answeredAt.Sub(t.ErrSince) >= c.Config.TopicTimeout // an outage says nothing of the topic
 }

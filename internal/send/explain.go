@@ -30,7 +30,7 @@ func explain(part *Partition, r *reply) error {
 		return fmt.Errorf("send smaller records or raise the topic's max.message.bytes: %w", err)
 	case protocol.ErrNotEnoughReplicas, protocol.ErrNotEnoughReplicasAfterAppend:
 		return fmt.Errorf("check the brokers and the topic's min.insync.replicas: %w", err)
-	case protocol.ErrOutOfOrderSequenceNumber, protocol.ErrUnknownProducerID, protocol.ErrTransactionAbortable:
+	case protocol.ErrOutOfOrderSequenceNumber, protocol.ErrUnknownProducerID, protocol.ErrTransactionAbortable, protocol.ErrInvalidProducerIDMapping:
 		return cluster.Transient(err) // a new epoch mends these
 	case protocol.ErrCorruptMessage:
 		return cluster.Permanent(err) // it has been retried
