@@ -67,6 +67,9 @@ var (
 	coordinatorTrouble = []p.Error{
 		p.ErrCoordinatorNotAvailable, p.ErrCoordinatorLoadInProgress, p.ErrNotCoordinator, p.ErrConcurrentTransactions,
 	}
+	topicTrouble = []p.Error{
+		p.ErrUnknownTopicOrPartition, p.ErrInvalidReplicationFactor, p.ErrInvalidPartitions, p.ErrPolicyViolation, p.ErrUnknownServerError, newer,
+	}
 	sequenceErrors = []p.Error{p.ErrOutOfOrderSequenceNumber, p.ErrUnknownProducerID}
 	staleEpochs    = []p.Error{p.ErrProducerFenced, p.ErrInvalidProducerEpoch}
 	strange        = []p.Error{p.ErrInvalidRequest, p.ErrUnsupportedVersion, newer}
@@ -82,16 +85,19 @@ func TestErrorCodesOfTheIdempotentProducer(t *testing.T) {
 			unknown:   strange,
 		},
 		kmsg.Metadata: {
-			succeeded: {p.ErrUnknownTopicOrPartition, p.ErrLeaderNotAvailable, p.ErrUnknownTopicID, p.ErrRequestTimedOut, p.ErrThrottlingQuotaExceeded, p.ErrUnknownServerError},
-			notStored: {p.ErrTopicAuthorizationFailed, p.ErrInvalidTopicException, p.ErrInvalidReplicationFactor, p.ErrInvalidRequest, newer},
+			succeeded: codes(topicTrouble, p.ErrLeaderNotAvailable, p.ErrRequestTimedOut, p.ErrThrottlingQuotaExceeded, p.ErrRebootstrapRequired),
+			notStored: {p.ErrTopicAuthorizationFailed, p.ErrInvalidTopicException},
 		},
 		kmsg.InitProducerID: {
-			succeeded: codes(coordinatorTrouble, p.ErrRequestTimedOut, p.ErrUnknownServerError),
-			notStored: codes(strange, p.ErrClusterAuthorizationFailed),
+			succeeded: codes(coordinatorTrouble, p.ErrRequestTimedOut),
+			notStored: codes(strange, p.ErrClusterAuthorizationFailed, p.ErrUnknownServerError),
 		},
 	} {
 		table.each(t, key, func(t *testing.T, rule faultnet.Rule, code p.Error, want outcome) {
 			onFake(t, 1, func(w *world) {
+				if key == kmsg.Metadata && code != p.ErrRebootstrapRequired {
+					rule = topicsFail(code) // with the brokers still listed
+				}
 				var given atomic.Bool
 				w.net.On(key, func(c *faultnet.Call) {
 					if req, ok := c.Request.(*kmsg.MetadataRequest); (!ok || len(req.Topics) > 0) && !given.Swap(true) {
@@ -114,6 +120,29 @@ func TestErrorCodesOfTheIdempotentProducer(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTopicErrorThatLastsIsReported(t *testing.T) {
+	for _, code := range topicTrouble {
+		onFake(t, 1, func(w *world) {
+			w.net.On(kmsg.Metadata, topicsFail(code))
+			_, err := w.producer(producer.Config{}).Send(w.within(5*time.Second), w.message("a"))
+			w.wantOutcome(err, code, notStored)
+		})
+	}
+}
+
+func TestCommitAfterTheIDHasExpired(t *testing.T) {
+	eachProtocolOnFake(t, 1, func(w *world) {
+		client := w.txnProducer(txn.Config{})
+		tx := w.begin(client, "a")
+		w.net.Cut()
+		w.awaitNothingOpen()
+		w.fake.ExpireTransactionalIDs()
+		w.net.Heal()
+		w.wantAborted(tx.Commit(w.ctx), worthRetrying)
+		w.wantAftermath(client, worthRetrying)
+	})
 }
 
 func TestDuplicateSequenceIsASuccessWithoutAnOffset(t *testing.T) {
@@ -178,7 +207,7 @@ func TestErrorCodesOfTransactions(t *testing.T) {
 		},
 		kmsg.EndTxn: {
 			succeeded:     codes(slices.Concat(retried, strange), p.ErrUnknownServerError), // only a repeat can tell what these did
-			worthRetrying: abortable,
+			worthRetrying: {p.ErrTransactionAbortable},                                     // INVALID_PRODUCER_ID_MAPPING has a test of its own
 			notStored:     {denied},
 			fenced:        codes(staleEpochs, p.ErrInvalidTxnState),
 		},

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
@@ -190,7 +189,7 @@ func TestF3_ErrorEntryErasesNothing(t *testing.T) {
 	onFake(t, 1, func(w *world) {
 		p := w.producer(producer.Config{})
 		w.write(p, "a")
-		w.await(w.net.On(kmsg.Metadata, faultnet.Fail(kerr.LeaderNotAvailable)).Hit())
+		w.await(w.net.On(kmsg.Metadata, topicsFail(protocol.ErrLeaderNotAvailable)).Hit())
 		time.Sleep(time.Minute)
 		w.write(p, "b")
 	})

@@ -165,12 +165,16 @@ func TestA4_OneBatchInFlightUntilTheLeaderKnowsUs(t *testing.T) {
 	})
 }
 
-// unknownTopics makes a Metadata reply deny every topic.
-var unknownTopics = faultnet.Rewrite(func(resp *kmsg.MetadataResponse) {
-	for i := range resp.Topics {
-		resp.Topics[i].ErrorCode, resp.Topics[i].Partitions = kerr.UnknownTopicOrPartition.Code, nil
-	}
-})
+// topicsFail gives every topic of a Metadata reply the code.
+func topicsFail(code protocol.Error) faultnet.Rule {
+	return faultnet.Rewrite(func(resp *kmsg.MetadataResponse) {
+		for i := range resp.Topics {
+			resp.Topics[i].ErrorCode, resp.Topics[i].Partitions = int16(code), nil
+		}
+	})
+}
+
+var unknownTopics = topicsFail(protocol.ErrUnknownTopicOrPartition)
 
 // Starting again at sequence 0 would have new records acknowledged as duplicates and dropped.
 func TestA5_SequencesOutliveTheMetadata(t *testing.T) {
