@@ -55,6 +55,9 @@ func Ended(ctx context.Context, last error) error {
 func TopicError(topic, operation string, code protocol.Error) error {
 	switch code {
 	case protocol.ErrTopicAuthorizationFailed:
+		if operation == "Describe" { // granting only that would lead to a second denial
+			return fmt.Errorf("this principal needs an ACL that allows Describe on topic %q (Read and Write each include it): %w", topic, code)
+		}
 		return Denied("topic", topic, operation, code)
 	case protocol.ErrUnknownTopicOrPartition:
 		return fmt.Errorf("topic %q does not exist; create it or correct the name: %w", topic, code)
