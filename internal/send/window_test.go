@@ -138,7 +138,7 @@ func (m *model) disconnect(*rapid.T) {
 func (m *model) strayArrives(t *rapid.T) {
 	if len(m.strays) > 0 {
 		if r := rapid.SampledFrom(m.strays).Draw(t, "stray"); r.header.ProducerID == m.latestID() {
-			m.leader.append(r)
+			_, _ = m.leader.append(r) // nobody is listening
 		}
 	}
 }

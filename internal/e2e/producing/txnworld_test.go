@@ -1,6 +1,8 @@
 package producing
 
 import (
+	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,6 +79,10 @@ func (w *world) sendOffset(tx *txn.Tx, offset int64) error {
 
 func (w *world) committedOffsets(topic string) map[int32]int64 {
 	if w.real != nil {
+		w.eventually("the markers", func(ctx context.Context) (bool, error) {
+			described, err := w.real.Admin().DescribeTransactions(ctx, w.id())
+			return strings.HasPrefix(described[w.id()].State, "Complete"), err
+		})
 		return w.real.CommittedOffsets(w.T, w.group(), topic)
 	}
 	group, offsets := w.fake.Logs([]string{topic}, w.group()).Groups[w.group()], map[int32]int64{}
