@@ -48,6 +48,7 @@ var faults = []fault{
 	{name: "rival", harsh: true, strike: rival},
 	{name: "crash", harsh: true, strike: crash},
 	{name: "crash", harsh: true, strike: crash},
+	{name: "idle transactional IDs expired", harsh: true, strike: func(e *event) { e.beforeOrAfter(); e.storm.w.cluster.ExpireTransactionalIDs() }},
 	{name: "restart", strike: func(e *event) { e.beforeOrAfter(); e.process.cancel() }},
 }
 

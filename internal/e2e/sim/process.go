@@ -26,6 +26,7 @@ type service struct {
 
 	mu       sync.Mutex
 	latest   *process
+	disk     map[int32]snapshot // a store's shards
 	started  int
 	finished bool
 	ctx      context.Context
@@ -50,7 +51,7 @@ type process struct {
 
 // serve starts a service, which must finish before patience runs out.
 func (w *world) serve(s *service) *service {
-	s.w = w
+	s.w, s.disk = w, make(map[int32]snapshot)
 	s.ctx, s.cancel = context.WithCancel(w.ctx)
 	w.history.Goal(s.name + " finishes")
 	s.start(0)

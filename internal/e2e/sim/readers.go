@@ -99,6 +99,9 @@ func (w *world) groupConfig() consumer.Config {
 	} else {
 		w.trace.count("classic group")
 		config.HeartbeatInterval = heartbeatInterval
+		if w.dice.oneIn(4) {
+			config.Assignors = []consumer.Assignor{consumer.Range}
+		}
 	}
 	return config
 }

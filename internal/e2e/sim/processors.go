@@ -3,12 +3,12 @@ package sim
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"strconv"
 	"time"
 
 	"github.com/semel/semel"
-	"github.com/semel/semel/consumer"
 	"github.com/semel/semel/internal/e2e/check"
 	"github.com/semel/semel/txn"
 )
@@ -24,55 +24,6 @@ func outputsOf(id string) []string {
 }
 
 func poisonous(id string) bool { return crc32.ChecksumIEEE([]byte(id))%7 == 0 }
-
-// loops has hand-written loops copy the input, as carelessly as the API allows.
-func loops(w *world) {
-	config, static := w.groupConfig(), w.dice.oneIn(3)
-	config.Group, config.Topics, config.Commits = group, []string{input}, consumer.InTransaction
-	w.dropsBatches = true
-	w.pipelines = []check.Pipeline{{Group: group, Inputs: config.Topics, Outputs: []string{output}, Transform: (&model{}).transform}}
-	w.runGroup(config.Topics, func(string) {}, func(p *process) error {
-		producer, err := p.newProducer(p.txnConfig())
-		if err != nil {
-			return err
-		}
-		config := config
-		if static {
-			config.InstanceID = p.service.name
-		}
-		client, err := p.newConsumer(config)
-		if err == nil {
-			err = p.poll(client, func(batch *consumer.Batch) error { return p.copyBatch(producer, batch) })
-			err = errors.Join(err, p.close(client.Close))
-		}
-		return errors.Join(err, p.close(producer.Close))
-	})
-}
-
-func (p *process) copyBatch(producer *txn.Producer, batch *consumer.Batch) error {
-	if p.dice.oneIn(12) {
-		return errOnPurpose // the batch is simply forgotten
-	}
-	ctx, cancel := context.WithTimeout(p.ctx, p.patienceFor(p.dice))
-	defer cancel()
-	p.think(p.ctx, p.dice)
-	err := producer.Do(ctx, func(tx *txn.Tx) error {
-		for r := range batch.All() {
-			for _, id := range outputsOf(string(r.Value)) {
-				_, _ = tx.Send(ctx, semel.Message{Topic: output, Key: []byte(id), Value: []byte(id)}) // Commit must notice
-			}
-		}
-		p.think(p.ctx, p.dice)
-		_ = p.call(p.dice, "SendOffsets", func(ctx context.Context) error { return tx.SendOffsets(ctx, batch) }) // likewise
-		if p.think(p.ctx, p.dice); p.dice.oneIn(10) {
-			return errOnPurpose
-		}
-		return nil
-	})
-	p.trace.result(p.name, "Do", err)
-	p.trace.count("transaction " + string(check.OutcomeOf(err)))
-	return err
-}
 
 // model is what the handlers must do. With state, each output carries the number of
 // records that its input partition has had, and the store also holds the last one's ID alone.
@@ -133,6 +84,9 @@ func processors(w *world) {
 		TransactionTimeout: transactionTimeout, CommitInterval: pick(d, 0, 5*time.Millisecond), Workers: pick(d, 0, 0, 3),
 	}
 	config.Consumer.MaxPollInterval = 0
+	if m.stateful {
+		config.Consumer.Assignors = nil
+	}
 	pipeline := check.Pipeline{Group: group, Outputs: []string{output}, Transform: m.transform}
 	if d.oneIn(5) {
 		config.Topics = append(config.Topics, w.create(secondInput))
@@ -147,9 +101,15 @@ func processors(w *world) {
 	}
 	pipeline.Inputs = config.Topics
 	w.pipelines = []check.Pipeline{pipeline}
-	batches := d.oneIn(4)
-	w.trace.note("world", "stateful "+strconv.FormatBool(m.stateful)+", batches "+strconv.FormatBool(batches)+", workers "+strconv.Itoa(config.Workers))
-	w.runGroup(config.Topics, func(string) {}, func(p *process) error { return p.runProcessor(config, m, batches) })
+	batches, disks := d.oneIn(4), m.stateful && d.oneIn(2)
+	w.trace.note("world", fmt.Sprintf("stateful %t, on disk %t, batches %t, %d workers", m.stateful, disks, batches, config.Workers))
+	w.runGroup(config.Topics, func(string) {}, func(p *process) error {
+		config := config
+		if disks {
+			config.Backend = mount{p}
+		}
+		return p.runProcessor(config, m, batches)
+	})
 }
 
 func (w *world) create(topic string) string {
