@@ -64,7 +64,7 @@ func (tx *Tx) settle(reason error) {
 			return nil
 		}
 		if committing && !tx.commit {
-			reason = answer
+			reason = worthAnotherTransaction(answer)
 		} else if !tx.commit && !semel.Retriable(answer) {
 			tx.publish(aborted{reason}) // the abort is refused, and nobody need wait while it is retried
 		}
@@ -87,6 +87,8 @@ func (tx *Tx) settle(reason error) {
 	default:
 		if tx.suspicious && tx.timedOut {
 			reason = tx.timeoutError(reason)
+		} else if cluster.Code(reason) == protocol.ErrInvalidProducerIDMapping { // yet the coordinator took the abort
+			reason = cluster.Transient(reason)
 		}
 		tx.publish(abortedIf(reason))
 		tainted := tx.unanswered || tx.Round.Tainted() || tx.token.Load() != nil
