@@ -19,6 +19,7 @@ require (
 	github.com/pierrec/lz4/v4 v4.1.34 // indirect
 	github.com/rcrowley/go-metrics v0.0.0-20250401214520-65e299d6c5c9 // indirect
 	github.com/semel/semel/contrib/kerberos v0.1.0
+	github.com/semel/semel/contrib/postgres v0.1.0
 	github.com/stretchr/testify v1.12.1 // indirect
 	github.com/twmb/franz-go v1.22.3 // indirect
 	github.com/twmb/franz-go/pkg/kadm v1.20.0 // indirect
@@ -34,3 +35,5 @@ require (
 replace github.com/semel/semel => ../..
 
 replace github.com/semel/semel/contrib/kerberos => ../../contrib/kerberos
+
+replace github.com/semel/semel/contrib/postgres => ../../contrib/postgres
