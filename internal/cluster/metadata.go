@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -24,8 +23,8 @@ type metadata struct {
 	all        int            // callers that track every topic
 	topics     map[string]*Topic
 	refreshed  chan struct{}
-	err        error // of the last refresh
-	answeredAt time.Time
+	err        error     // of the last refresh
+	answeredAt time.Time // about every tracked topic
 }
 
 func (m *metadata) init() {
@@ -219,88 +218,4 @@ func (c *Client) distrustFavorite() {
 		n.failedAt = time.Now()
 		n.mu.Unlock()
 	}
-}
-
-func (c *Client) refreshLoop() {
-	timer := time.NewTimer(c.Config.MetadataInterval)
-	defer timer.Stop()
-	var last time.Time
-	streak := 0 // refreshes in quick succession; the pause between them grows
-	for {
-		select {
-		case <-c.life.Done():
-			return
-		case <-c.meta.urgent:
-		case <-timer.C:
-		case <-c.meta.wanted:
-			if streak++; time.Since(last) > 2*c.Config.MaxBackoff {
-				streak = 1
-			}
-			timer.Reset(min(c.Backoff(streak), c.Config.TopicTimeout/8) - time.Since(last))
-			select {
-			case <-c.life.Done():
-				return
-			case <-c.meta.urgent:
-			case <-timer.C:
-			}
-		}
-		if !c.refresh() {
-			c.Refresh()
-		}
-		last = time.Now()
-		timer.Reset(c.Config.MetadataInterval)
-	}
-}
-
-// refresh reads the tracked topics once, and reports whether it got a current answer.
-func (c *Client) refresh() (current bool) {
-	m := &c.meta
-	m.mu.Lock()
-	var names []string
-	if m.all == 0 {
-		names = slices.AppendSeq([]string{}, maps.Keys(m.tracked))
-	}
-	m.mu.Unlock()
-
-	resp, err := c.Metadata(c.life, names)
-	if err != nil && !semel.Retriable(err) && c.life.Err() == nil {
-		c.Warn("kafka: cannot read metadata", slog.String("error", err.Error()))
-	}
-	m.mu.Lock()
-	stale := err == nil && m.absorb(resp, names, time.Now())
-	m.err = err
-	close(m.refreshed)
-	m.refreshed = make(chan struct{})
-	m.mu.Unlock()
-	if stale {
-		c.distrustFavorite()
-	}
-	return err == nil && !stale
-}
-
-// absorb merges a reply about the asked topics (nil: all), and reports whether the broker may be behind.
-func (m *metadata) absorb(resp *protocol.MetadataResponse, asked []string, now time.Time) (stale bool) {
-	m.answeredAt = now
-	everything := asked == nil
-	if everything {
-		asked = slices.AppendSeq(slices.Collect(maps.Keys(m.topics)), maps.Keys(m.tracked))
-	}
-	replies := map[string]*protocol.MetadataResponseTopic{}
-	for _, name := range asked {
-		replies[name] = &protocol.MetadataResponseTopic{Name: name, ErrorCode: protocol.ErrUnknownTopicOrPartition}
-	}
-	for i := range resp.Topics {
-		replies[resp.Topics[i].Name] = &resp.Topics[i]
-	}
-	for name, reply := range replies {
-		old := m.topics[name]
-		t := merge(old, reply, now)
-		if m.tracked[name] == 0 && (!everything || t.Err != 0 && t == old) { // twice unknown, and nobody names it
-			delete(m.topics, name)
-			continue
-		}
-		m.topics[name] = t
-		stale = stale || t.staleReplies > 0 || t.Err == protocol.ErrUnknownTopicOrPartition && t != old
-	}
-	return stale
 }

@@ -227,9 +227,7 @@ func (p *Pipeline) failWaiting(err error) {
 	waiting, err := p.waiting, p.err
 	p.waiting = nil
 	p.mu.Unlock()
-	if len(waiting) > 0 {
-		p.cn.client.Refresh()
-	}
+	p.cn.client.Refresh() // even with nothing waiting: a broker refuses a request that has no reply by hanging up
 	for _, x := range waiting {
 		x.Done(err)
 	}

@@ -78,7 +78,8 @@ func TestTopicIsGoneOnlyOnceRepliesHaveDeniedItForTopicTimeout(t *testing.T) {
 	c.Track("t")
 	longAgo := time.Now().Add(-time.Hour)
 	goneAfter := func(elapsed time.Duration, topics ...protocol.MetadataResponseTopic) bool {
-		c.meta.absorb(&protocol.MetadataResponse{Topics: topics}, []string{"t"}, longAgo.Add(elapsed))
+		c.meta.answeredAt = longAgo.Add(elapsed)
+		c.meta.absorb(&protocol.MetadataResponse{Topics: topics}, []string{"t"}, c.meta.answeredAt)
 		return c.Gone(c.Topic("t"))
 	}
 	require.False(t, goneAfter(0))

@@ -134,7 +134,8 @@ func (r *Round) makeRoom(ctx context.Context, part *Partition, need int) (*batch
 	least := protocol.BatchHeaderSize + need
 	size := max(least, min(part.lastSize, limit))
 	slowCallbacks := p.Callbacks.behind(budget.limit / bytesPerCallback)
-	if slowCallbacks || !budget.tryTake(budget.cost(size)) {
+	scarce := slowCallbacks || !budget.tryTake(budget.cost(size))
+	if scarce {
 		size = max(least, min(size, budget.limit/64)) // under pressure, leave room for other partitions
 		part.mu.Unlock()
 		err := r.awaitBudget(ctx, budget.cost(size), slowCallbacks)
@@ -147,7 +148,13 @@ func (r *Round) makeRoom(ctx context.Context, part *Partition, need int) (*batch
 			return b, nil
 		}
 	}
-	return r.startBatch(part, size, max(least, limit))
+	b, err := r.startBatch(part, size, max(least, limit))
+	if err == nil && scarce && !b.ripe { // others may be waiting for its room
+		b.ripe = true
+		part.schedule()
+		r.signalDue()
+	}
+	return b, err
 }
 
 // bytesPerCallback is the memory that a waiting OnDone function is taken to hold.

@@ -258,6 +258,9 @@ func (part *Partition) expire(t *tracker) {
 
 // trouble returns why the partition is not making progress, if that is known.
 func (part *Partition) trouble() error {
+	if _, err := part.topic.producer.client.Refreshed(); err != nil && !semel.Retriable(err) {
+		return err
+	}
 	if part.sink == nil {
 		return fmt.Errorf("%v: %w", part, protocol.ErrLeaderNotAvailable)
 	}
