@@ -131,7 +131,8 @@ func (c *Client) AwaitTopics(ctx context.Context, names ...string) ([]*Topic, er
 }
 
 func (c *Client) awaitRefresh(ctx context.Context, next <-chan struct{}, names []string, last error) error {
-	if slices.ContainsFunc(names, func(name string) bool { return c.Topic(name) != nil }) {
+	cached := slices.ContainsFunc(names, func(name string) bool { return c.Topic(name) != nil })
+	if now, _ := c.Refreshed(); cached && now == next {
 		c.Refresh() // otherwise Track has asked, and a failed attempt is repeated anyway
 	}
 	select {
