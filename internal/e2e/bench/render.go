@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"html"
@@ -117,8 +118,11 @@ func (w workload) headline() *metric {
 }
 
 func (v verdict) mark() string {
-	if v.met {
+	switch {
+	case v.met:
 		return "met"
+	case math.IsNaN(v.ratio):
+		return "not measured"
 	}
 	return "**missed**"
 }
@@ -128,7 +132,7 @@ func targetTable(workloads []workload, measured results) string {
 	for _, w := range workloads {
 		title := w.title
 		for _, t := range w.targets {
-			if v := t.judge(w, measured[w.name]); !math.IsNaN(v.ratio) {
+			if v := t.judge(w, measured[w.name]); measured[w.name][cmp.Or(t.of, semel)] != nil {
 				rows, title = append(rows, []string{title, v.goal, v.found, v.mark()}), ""
 			}
 		}

@@ -177,7 +177,7 @@ func (t target) judge(w workload, row rowResults) verdict {
 		rival, partial := m.best(w, row, t.against)
 		theirs := m.median(row[rival])
 		v.goal, v.ratio = fmt.Sprintf("%s: %s %g× as good as %s", of, m.name, t.factor, t.against), m.advantage(own, theirs)
-		v.found, v.met = fmt.Sprintf("**%.2f×**: %s; %s %s", v.ratio, v.found, rival, figure(theirs)), v.ratio >= t.factor
+		v.found, v.met = fmt.Sprintf("**%s**: %s; %s %s", times(v.ratio), v.found, rival, figure(theirs)), v.ratio >= t.factor
 		if partial {
 			v.found += " (not every peer ran)"
 		}

@@ -73,7 +73,7 @@ func (r *run) sendAll(count int) error {
 	lanes.Wait()
 	r.result.SetLatencies(slices.Concat(latencies...))
 	if !r.Transactional() {
-		errs = append(errs, r.client.Flush())
+		return errors.Join(errors.Join(errs...), r.client.Flush())
 	}
 	return errors.Join(errs...)
 }
