@@ -114,10 +114,13 @@ func (c *Consumer) StoreOffsets(offsets []TopicPartition) (storedOffsets []Topic
 		return offsets, Error{code: ErrInvalidArg}
 	}
 	storedOffsets, err = c.each(offsets, func(h *holding, p *TopicPartition) {
-		if h == nil {
-			p.Error = c.notHeld(p)
-		} else {
+		switch {
+		case h != nil:
 			h.stored = p.position()
+		case c.client.Topic(p.key().Topic) != nil:
+			p.Error = Error{code: ErrState}
+		default:
+			p.Error = c.notHeld(p)
 		}
 	})
 	if n := len(storedOffsets); n > 0 && !slices.ContainsFunc(storedOffsets, func(p TopicPartition) bool { return p.Error == nil }) {

@@ -103,6 +103,8 @@ func (p *Producer) BeginTransaction() error {
 			return outOfOrder("call InitTransactions first")
 		case p.ending != "":
 			return p.conflict()
+		case p.tx != nil && p.tx.Err() != nil:
+			return p.verdict(p.tx.Err())
 		case p.tx != nil:
 			return outOfOrder("a transaction is open: commit or abort it first")
 		}
@@ -116,7 +118,7 @@ func (p *Producer) BeginTransaction() error {
 }
 
 func (p *Producer) conflict() error {
-	return Error{code: ErrConflict, text: p.ending + " timed out and is still in progress: call it again"}
+	return Error{code: ErrConflict, text: p.ending + " timed out and is still in progress: call it again", retriable: true}
 }
 
 func (p *Producer) checkOpen(call string) error {

@@ -1,0 +1,5 @@
+//go:build !race
+
+package compat
+
+const cgoForSemel, raceFlag = "0", "-race=false"

@@ -1,0 +1,6 @@
+//go:build race
+
+package compat
+
+// The race detector needs cgo.
+const cgoForSemel, raceFlag = "1", "-race"
