@@ -67,7 +67,7 @@ func (r *run) restoreAll(ctx context.Context, tasks []*task) error {
 		return err
 	}
 	reader, err := read.Open(read.Config{ReuseBuffers: true, BufferBytes: r.config.Consumer.BufferBytes, MaxBatchBytes: r.config.Consumer.MaxBatchBytes},
-		read.Options{Client: r.client, Unmanaged: true})
+		read.Options{Client: r.client, Unmanaged: true, Quiet: true})
 	if err != nil {
 		return err
 	}

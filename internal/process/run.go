@@ -172,7 +172,8 @@ func (r *run) stop() {
 	r.mu.Unlock()
 	running := r.quiesce(tasks, r.config.StopGrace)
 	if !r.flush() {
-		r.fail(fmt.Errorf("the last commit was not confirmed in %v; the next run goes on from what was committed", r.config.Session.Timeout))
+		r.fail(fmt.Errorf("%w: the last commit was not confirmed in %v, and the next run goes on from what was committed: %w",
+			semel.ErrUnknownOutcome, r.config.Session.Timeout, r.session.Trouble()))
 	}
 	for _, t := range tasks {
 		r.close(t)

@@ -68,11 +68,13 @@ func (c *Consumer) logStart() {
 			slog.String("protocol", [...]string{"classic", "KIP-848"}[config.Protocol]), slog.String("assignors", abridged(config.Assignors)),
 			slog.Duration("session_timeout", config.SessionTimeout), slog.Duration("max_poll_interval", config.MaxPollInterval))
 	}
-	c.client.Log.LogAttrs(c.life, slog.LevelInfo, "kafka: consumer started", attrs...)
+	if !c.options.Quiet {
+		c.client.Log.LogAttrs(c.life, slog.LevelInfo, "kafka: consumer started", attrs...)
+	}
 }
 
 func (c *Consumer) logChange(message string, partitions []semel.TopicPartition) {
-	if len(partitions) > 0 {
+	if len(partitions) > 0 && !c.options.Quiet {
 		c.inform(message, slog.String("group", c.config.Group), slog.Int("generation", int(c.state.Generation)), partitionsAttr(partitions))
 	}
 }

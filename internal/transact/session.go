@@ -130,14 +130,15 @@ func (s *Session) awaitTurn(ctx context.Context, last *Tx) (took bool, err error
 	case <-timer.C:
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	current := s.current
+	s.mu.Unlock()
 	switch {
-	case s.current != last:
+	case current != last:
 		return false, nil
 	case last != nil && last.held():
 		return false, fmt.Errorf("%w, past its timeout; is this call inside it?", ErrOpen)
 	}
-	return false, cluster.Transient(fmt.Errorf("gave up after %v: %w", s.patience(), cmp.Or(last.trouble(), errNoAnswer)))
+	return false, cluster.Transient(fmt.Errorf("gave up after %v: %w", s.patience(), s.Trouble()))
 }
 
 var errNoAnswer = errors.New("the coordinator has not answered")
@@ -171,6 +172,14 @@ func (s *Session) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.failure
+}
+
+// Trouble returns why the newest transaction is not getting on. It is never nil.
+func (s *Session) Trouble() error {
+	s.mu.Lock()
+	last := s.current
+	s.mu.Unlock()
+	return cmp.Or(last.trouble(), errNoAnswer)
 }
 
 func (s *Session) fail(err error) {
