@@ -34,7 +34,11 @@ func newStorm(w *world, load workload) *storm {
 	d := w.dice
 	s := &storm{w: w, harsh: !d.oneIn(4), left: 1 + d.IntN(10), ends: time.Now().Add(stormLimit)}
 	s.firstSeen = make(map[[16]byte]kmsg.MetadataResponseTopic)
-	if !s.harsh {
+	switch {
+	case s.harsh:
+	case w.nearOverflow:
+		s.left = 1 // Kafka repeats the grant of a new producer ID only once, and then says fenced
+	default:
 		s.left = 1 + d.IntN(5) // so that together they stay within every timeout
 	}
 	var names []string

@@ -60,15 +60,16 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 
 // world is one seed's run.
 type world struct {
-	seed       uint64
-	dice       dice // for setting up
-	cluster    *fake.Cluster
-	history    *check.History
-	trace      *trace
-	storm      *storm
-	brokers    int32
-	partitions int32
-	modern     bool // the brokers have KIP-848 and transaction protocol v2
+	seed         uint64
+	dice         dice // for setting up
+	cluster      *fake.Cluster
+	history      *check.History
+	trace        *trace
+	storm        *storm
+	brokers      int32
+	partitions   int32
+	modern       bool // the brokers have KIP-848 and transaction protocol v2
+	nearOverflow bool // producers begin a few epochs from the last
 
 	ctx     context.Context // ends when patience does
 	running sync.WaitGroup
@@ -128,7 +129,7 @@ func (w *world) startCluster(t *testing.T) {
 	if w.modern = !d.oneIn(6); !w.modern {
 		config.Versions = pick(d, oldBrokers...)
 	}
-	if d.oneIn(5) {
+	if w.nearOverflow = d.oneIn(5); w.nearOverflow {
 		config.FirstEpoch = math.MaxInt16 - 1 - int16(d.IntN(5))
 	}
 	w.cluster = fake.Start(t, config)
