@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
@@ -25,6 +26,9 @@ type assignment struct {
 	lost       []semel.TopicPartition // and not yet revoked
 	losing     bool                   // they are being revoked
 	inCallback bool
+
+	revokedAt  time.Time // when the latest revocation began
+	orphanedAt time.Time // the same, of the latest that took messages whose offsets were in no transaction
 }
 
 // A holding is one partition from its assignment to its release.
@@ -33,6 +37,7 @@ type holding struct {
 	start            Offset // as it was assigned
 	position, stored semel.Position
 	committed        int64
+	handed, sent     int64 // the offsets after the last message handed out, and last given to a transaction
 	ofGroup          bool
 	paused, released bool
 	stopLookup       context.CancelFunc // not nil while an OffsetTail is being looked up
@@ -76,7 +81,9 @@ func (c *Consumer) release(chosen func(*holding) bool) {
 	c.lock()
 	holdings := c.holdings(chosen)
 	for _, h := range holdings {
-		h.released = true
+		if h.released = true; h.ofGroup && h.handed > h.sent {
+			c.orphanedAt = c.revokedAt
+		}
 		h.cancelLookup()
 		delete(c.held, h.grant.TopicPartition)
 		if h.ofGroup {

@@ -20,7 +20,7 @@ import (
 type backlog struct {
 	busyTopics atomic.Int32
 
-	mu      sync.Mutex
+	parking sync.Mutex
 	topics  map[string]*topicBacklog // every one that has had a backlog; its metadata is kept
 	purged  context.Context          // ends, with the reason, the messages parked so far
 	purge   context.CancelCauseFunc
@@ -44,8 +44,8 @@ func (b *backlog) backlogged(topic string) bool {
 	if b.busyTopics.Load() == 0 {
 		return false
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.parking.Lock()
+	defer b.parking.Unlock()
 	t := b.topics[topic]
 	return t != nil && t.busy
 }
@@ -62,8 +62,8 @@ func (p *Producer) park(tx *transact.Tx, msg *semel.Message, report func(send.Re
 		entry.msg.Time = entry.since
 	}
 	b := &p.backlog
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.parking.Lock()
+	defer b.parking.Unlock()
 	switch {
 	case b.refuses:
 		return errClosed
@@ -92,13 +92,13 @@ func (p *Producer) park(tx *transact.Tx, msg *semel.Message, report func(send.Re
 
 func (p *Producer) drain(t *topicBacklog) {
 	for {
-		p.backlog.mu.Lock()
+		p.parking.Lock()
 		waiting := t.waiting
 		if t.waiting = nil; len(waiting) == 0 {
 			t.busy = false
 			p.busyTopics.Add(-1)
 		}
-		p.backlog.mu.Unlock()
+		p.parking.Unlock()
 		if len(waiting) == 0 {
 			return
 		}
@@ -134,7 +134,7 @@ func (p *Producer) sendWhenPossible(m *parked) (delivery send.Delivery, err erro
 		ctx, cancel := context.WithDeadlineCause(m.purged, m.since.Add(p.settings.Producer.DeliveryTimeout), send.ErrExpired)
 		defer cancel()
 		// Send would wait for a partition that is missing as long as for a topic.
-		if _, err = p.client.AwaitTopics(ctx, m.msg.Topic); err != nil {
+		if err = p.awaitTopic(ctx, m.msg.Topic); err != nil {
 			return delivery, err
 		}
 		p.client.Untrack(m.msg.Topic)
@@ -147,13 +147,24 @@ func (p *Producer) sendWhenPossible(m *parked) (delivery send.Delivery, err erro
 	return delivery, fmt.Errorf("topic %q: %w", m.msg.Topic, Error{code: ErrUnknownPartition})
 }
 
+// awaitTopic also waits out refused connections, since the program can replace its credentials.
+func (p *Producer) awaitTopic(ctx context.Context, topic string) error {
+	return p.client.Retry(ctx, func() error {
+		_, err := p.client.AwaitTopics(ctx, topic)
+		if err != nil && p.client.Topic(topic) == nil {
+			return cluster.Transient(err)
+		}
+		return err
+	})
+}
+
 func (b *backlog) awaitBacklog(ctx context.Context) bool {
 	return await(ctx, func() bool { return b.busyTopics.Load() == 0 })
 }
 
 func (b *backlog) purgeBacklog(reason error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.parking.Lock()
+	defer b.parking.Unlock()
 	if b.purged != nil {
 		b.purge(reason)
 		b.purged = nil
@@ -161,9 +172,9 @@ func (b *backlog) purgeBacklog(reason error) {
 }
 
 func (b *backlog) closeBacklog() {
-	b.mu.Lock()
+	b.parking.Lock()
 	b.refuses = true
-	b.mu.Unlock()
+	b.parking.Unlock()
 	b.purgeBacklog(semel.ErrClosed)
 	b.awaitBacklog(context.Background())
 }

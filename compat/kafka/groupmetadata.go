@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/read"
@@ -40,11 +41,27 @@ func (c *Consumer) GetConsumerGroupMetadata() (*ConsumerGroupMetadata, error) {
 	return m, nil
 }
 
+// enlist notes that offsets are going into a transaction. It fails if that transaction was left open through
+// a revocation: it may hold the output of messages that will be read again, and no offset would show it.
+func (c *Consumer) enlist(offsets semel.Offsets, began time.Time) error {
+	c.transactional.Store(true)
+	c.lock()
+	defer c.mu.Unlock()
+	if c.orphanedAt.After(began) {
+		return fmt.Errorf("%w: partitions were revoked during the transaction; end it in the rebalance callback", read.ErrStale)
+	}
+	for tp, position := range offsets {
+		if h := c.held[tp]; h != nil {
+			h.sent = position.Offset
+		}
+	}
+	return nil
+}
+
 // member vouches for offsets only while their partitions have been the consumer's without a break.
 func (m *ConsumerGroupMetadata) member(offsets semel.Offsets) transact.Member {
 	c, ofGroup := m.consumer, m.ofGroup
 	if c != nil {
-		c.transactional.Store(true)
 		c.lock()
 		ofGroup = ofGroup || c.inGroup()
 		c.mu.Unlock()

@@ -39,7 +39,7 @@ func (c *Consumer) Poll(timeoutMs int) (event Event) {
 // ReadMessage polls until a message or an Error comes, and drops other events. A negative timeout is none.
 func (c *Consumer) ReadMessage(timeout time.Duration) (*Message, error) {
 	var deadline time.Time
-	for left := timeout; !c.IsClosed(); {
+	for !c.IsClosed() {
 		event := c.take(false)
 		if event == nil {
 			if deadline.IsZero() {
@@ -47,7 +47,7 @@ func (c *Consumer) ReadMessage(timeout time.Duration) (*Message, error) {
 			}
 			if timeout < 0 {
 				event = c.Poll(-1)
-			} else if left = time.Until(deadline); left > 0 {
+			} else if left := time.Until(deadline); left > 0 {
 				event = c.Poll(int(left.Milliseconds()) + 1)
 			} else if event = c.Poll(0); event == nil {
 				return nil, Error{code: ErrTimedOut}
@@ -139,7 +139,8 @@ func (c *Consumer) handedOut(event Event) {
 		return
 	}
 	p := &c.portions[0]
-	c.advance(p.holding, semel.Position{Offset: p.parcels[0].offset + 1}.WithLeaderEpoch(p.epoch))
+	p.holding.handed = p.parcels[0].offset + 1
+	c.advance(p.holding, semel.Position{Offset: p.holding.handed}.WithLeaderEpoch(p.epoch))
 	p.parcels[0], p.parcels = nil, p.parcels[1:]
 }
 

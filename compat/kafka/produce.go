@@ -137,7 +137,7 @@ type inbox struct {
 	stopped  chan struct{}
 }
 
-func (in *inbox) len() int {
+func (in *inbox) inboxLen() int {
 	if messages := in.messages.Load(); messages != nil {
 		return len(*messages)
 	}
@@ -185,7 +185,7 @@ func (p *Producer) awaitInbox(ctx context.Context) bool {
 	if p.messages.Load() == nil {
 		return true
 	}
-	if !await(ctx, func() bool { return p.inbox.len() == 0 }) {
+	if !await(ctx, func() bool { return p.inboxLen() == 0 }) {
 		return false
 	}
 	select {
@@ -203,7 +203,7 @@ func (p *Producer) closeInbox() {
 	}
 	p.stop()
 	<-p.stopped
-	if left := p.inbox.len(); left > 0 {
+	if left := p.inboxLen(); left > 0 {
 		p.client.Log.LogAttrs(p.life, slog.LevelError, "kafka: closed with messages left in ProduceChannel", slog.Int("messages", left))
 	}
 }

@@ -70,7 +70,7 @@ func (p *Producer) describe(s *statistics) {
 }
 
 // Len counts the messages that have not been reported, and the events unread on Events.
-func (p *Producer) Len() int { return p.inbox.len() + int(p.unreported.Load()) + len(p.events) }
+func (p *Producer) Len() int { return p.inboxLen() + int(p.unreported.Load()) + len(p.events) }
 
 // tick is the pause between looks at what no signal announces, such as a channel's being read.
 const tick = 500 * time.Microsecond
@@ -135,8 +135,8 @@ func (p *Producer) TestFatalError(code ErrorCode, str string) ErrorCode {
 	if p.fatal.Load() != nil {
 		return ErrPrevInProgress
 	}
-	p.die(Error{code: code, text: "test_fatal_error: " + str})
-	_ = p.Purge(PurgeQueue) // after Close there is nothing to purge
+	_ = p.die(Error{code: code, text: "test_fatal_error: " + str}) // it is sent as an event
+	_ = p.Purge(PurgeQueue)                                        // after Close there is nothing to purge
 	return ErrNoError
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/group"
@@ -72,6 +73,7 @@ func (c *Consumer) onRevoked(_ context.Context, partitions []semel.TopicPartitio
 func (c *Consumer) revoke(partitions []semel.TopicPartition) {
 	c.lock()
 	joined := c.joined
+	c.revokedAt = time.Now()
 	c.mu.Unlock()
 	if joined {
 		c.tell(RevokedPartitions{locate(partitions, nil)})

@@ -66,6 +66,7 @@ func (c *Consumer) seek(h *holding, to TopicPartition) error {
 		return Error{code: ErrState}
 	}
 	h.cancelLookup()
+	h.handed, h.sent = 0, 0
 	// What was stored is forgotten, or a commit would skip the messages that are to be read again.
 	if h.position, h.committed = nowhere, int64(OffsetInvalid); c.settings.AutoStore {
 		h.stored = nowhere

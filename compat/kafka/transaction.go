@@ -21,6 +21,7 @@ type transactions struct {
 	calls       sync.Mutex // held through each call, and guards the rest
 	initialized bool
 	tx          *transact.Tx
+	began       time.Time
 	ending      string     // the call that timed out, and must be repeated
 	outcome     chan error // of that call's work, if it is still going on
 }
@@ -51,7 +52,7 @@ func (p *Producer) transact(ctx context.Context, call func(context.Context) erro
 
 func (p *Producer) noticeFencing() {
 	if err := p.session.Err(); errors.Is(err, semel.ErrFenced) {
-		p.die(translate(err))
+		_ = p.die(translate(err)) // it is sent as an event
 	}
 }
 
@@ -110,7 +111,7 @@ func (p *Producer) BeginTransaction() error {
 		}
 		tx, err := p.session.Begin(ctx, false)
 		if err == nil {
-			p.tx = tx
+			p.tx, p.began = tx, time.Now()
 			p.taking.Store(tx)
 		}
 		return p.verdict(err)
@@ -142,6 +143,12 @@ func (p *Producer) SendOffsetsToTransaction(ctx context.Context, offsets []Topic
 			return err
 		}
 		next := offsetsOf(offsets)
+		if c := consumerMetadata.consumer; c != nil {
+			if err := c.enlist(next, p.began); err != nil {
+				p.tx.Fail(err)
+				return p.verdict(p.tx.Err())
+			}
+		}
 		return p.verdict(p.tx.SendOffsets(ctx, next, consumerMetadata.member(next)))
 	})
 }
@@ -181,9 +188,9 @@ func (p *Producer) finish(ctx context.Context, call string, end func(*transact.T
 			return timedOut(errors.New("messages are still waiting in ProduceChannel"))
 		}
 		if p.ending = call; p.outcome == nil {
-			p.backlog.mu.Lock()
+			p.parking.Lock()
 			p.taking.Store(nil)
-			p.backlog.mu.Unlock()
+			p.parking.Unlock()
 			tx, outcome := p.tx, make(chan error, 1)
 			p.outcome = outcome
 			go func() { outcome <- end(tx) }()

@@ -137,14 +137,14 @@ func (s *Settings) apply(table []section, e Entry) error {
 		return unknown(table, e)
 	case k.flags&javaOnly != 0 && s.dialect != Java && strings.Contains(e.Key, "store."):
 		if e.Value != "" {
-			err = errors.New("is not supported. " + toPEM)
+			err = unsupported(toPEM)
 		}
 	case k.flags&javaOnly != 0 && s.dialect != Java:
 		err = errors.New("only the Java client knows this key: remove it, or load the file in the Java dialect")
 	case sec.class == honoured:
 		err = s.honour(sec, k, e)
 	case sec.class == refused && e.Value != "" && (k.value.set == nil || k.value.set(e.Value) != nil):
-		err = errors.New("is not supported. " + k.doc)
+		err = unsupported(k.doc)
 	case strings.HasSuffix(e.Key, "auto.commit.enable"):
 		s.warn(e, "has no effect; enable.auto.commit turns automatic commits on and off")
 	}
@@ -165,7 +165,8 @@ const (
 )
 
 func (s *Settings) honour(sec *section, k *key, e Entry) error {
-	if first, twice := s.given[k.name()]; twice && first.Value != e.Value && !(k.name() == "acks" && allAcks(first.Value) && allAcks(e.Value)) {
+	first, twice := s.given[k.name()]
+	if same := first.Value == e.Value || k.name() == "acks" && allAcks(first.Value) && allAcks(e.Value); twice && !same {
 		return fmt.Errorf("is another name for %s, which has a different value: keep one", first.Key)
 	}
 	s.given[k.name()] = e
@@ -185,6 +186,8 @@ func (s *Settings) honour(sec *section, k *key, e Entry) error {
 	}
 	return nil
 }
+
+func unsupported(remedy string) error { return errors.New("is not supported. " + remedy) }
 
 func unknown(table []section, e Entry) error {
 	if e.Where != "" && (!keyShape.MatchString(e.Key) || strings.Trim(e.Value, "=") == "") {
