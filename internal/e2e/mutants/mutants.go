@@ -13,7 +13,7 @@ var mutants = []mutant{
 	},
 	{
 		"renumber a batch on retry", "internal/send/window.go",
-		"if b.identity == nil {\n\t\tif w.identity", "if b.identity == nil || b.inDoubt {\n\t\tif w.identity",
+		"if b.identity == nil {\n\t\tif w.identity", "if b.identity == nil || b.inDoubt && current != nil {\n\t\tif w.identity",
 	},
 	{
 		"report a batch in doubt as not written", "internal/send/window.go",

@@ -50,7 +50,24 @@ func TestSeeds(t *testing.T) {
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		t.Logf("%9d %s", counts[what], what)
 	}
+	if ran >= 2000 && *only == "" {
+		for _, what := range mustReach() {
+			assert.Positive(t, counts[what], "no seed came to %q", what)
+		}
+	}
 	t.Logf("%d seeds from %d: %d failed", ran, *from, failed)
+}
+
+// mustReach is what a run must have seen for its passing to mean anything.
+func mustReach() []string {
+	all := []string{"classic group", "KIP-848 group", "prepared transaction recovered", "prepared transaction reported lost"}
+	for _, outcome := range []check.Outcome{check.Done, check.NotDone, check.Unknown} {
+		all = append(all, "record "+string(outcome), "transaction "+string(outcome))
+	}
+	for _, f := range faults {
+		all = append(all, "fault: "+f.name)
+	}
+	return all
 }
 
 // play runs a seed in a bubble. The seed labels its goroutines, so that a panic names it.
