@@ -64,7 +64,7 @@ type Options struct {
 	// BeforeNewMember runs, on a goroutine of the engine, before every join under a new
 	// identity but the first. An error is final, and Poll returns it.
 	BeforeNewMember func(context.Context) error
-	// Quiet leaves out the info lines, which for a helper's consumer would read as rebalances.
+	// Quiet leaves out the info lines, which for a consumer that restores state would read as rebalances.
 	Quiet bool
 	// LeaveOnClose makes a static member leave the group, as others do.
 	LeaveOnClose bool

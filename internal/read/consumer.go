@@ -242,9 +242,6 @@ func (c *Consumer) usable() error {
 	return c.fatal
 }
 
-// Client returns the client that the consumer uses.
-func (c *Consumer) Client() *cluster.Client { return c.client }
-
 // Config returns the settings, with their defaults filled in.
 func (c *Consumer) Config() Config { return c.config }
 

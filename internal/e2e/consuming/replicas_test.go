@@ -55,10 +55,16 @@ func uncleanElection(t *testing.T, c *kafka.Cluster) {
 	topic, safe := kafka.Name(t), c.Topic(t, 3)
 	created, err := c.Admin().CreateTopic(patient(t), 1, 2, map[string]*string{"min.insync.replicas": kadm.StringPtr("1")}, topic)
 	require.NoError(t, errors.Join(err, created.Err))
-	first := c.Leader(t, topic, 0)
-	details, err := c.Admin().ListTopics(patient(t), topic)
-	require.NoError(t, err)
-	second := details[topic].Partitions[0].Replicas[1]
+	var first, second int32
+	kafka.Await(t, "both replicas are in sync", func(ctx context.Context) error {
+		details, err := c.Admin().ListTopics(ctx, topic)
+		p := details[topic].Partitions[0]
+		if len(p.ISR) < 2 {
+			return errors.Join(err, fmt.Errorf("in sync: %v", p.ISR))
+		}
+		first, second = p.Leader, p.ISR[0]+p.ISR[1]-p.Leader
+		return nil
+	})
 	var seen diary
 	steady := join(t, reach(c), consumer.Config{Group: safe, Topics: []string{safe}}, &seen)
 	write := func(from, to int) {
