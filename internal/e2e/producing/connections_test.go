@@ -96,11 +96,12 @@ func TestF1_IdleConnectionsClosedByTheBroker(t *testing.T) {
 	})
 }
 
-// relocate puts the brokers behind names. The bootstrap name leads to broker 0, and only
+// relocate puts the brokers behind names. The bootstrap name leads to the first, and only
 // names of the current generation lead anywhere else.
 func (w *world) relocate(generation *atomic.Pointer[string]) {
 	dial := w.cluster.Dial
-	w.cluster.Brokers = []string{"bootstrap:9092"}
+	_, firstPort, _ := net.SplitHostPort(w.cluster.Brokers[0])
+	w.cluster.Brokers = []string{"bootstrap:" + firstPort}
 	w.cluster.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		host, port, _ := net.SplitHostPort(addr)
 		if host != "bootstrap" && host != *generation.Load() {
@@ -118,7 +119,7 @@ func (w *world) relocate(generation *atomic.Pointer[string]) {
 
 // When every known address is dead, only the bootstrap list leads back to the cluster.
 func TestF2_EveryBrokerMoves(t *testing.T) {
-	onFake(t, 3, func(w *world) {
+	onBoth(t, 3, func(w *world) {
 		var generation atomic.Pointer[string]
 		generation.Store(new("old"))
 		w.relocate(&generation)
