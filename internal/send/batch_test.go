@@ -63,6 +63,16 @@ func TestBatchRecordsEndsTheLinger(t *testing.T) {
 	require.EqualValues(t, 3, r.take().count)
 }
 
+func TestRefusedConnectionFailsRecordsUnlessItIsToBeOutlasted(t *testing.T) {
+	for _, outlast := range []bool{false, true} {
+		r := newRig(t, offlineClient(t), Config{}, Options{OutlastRefusals: outlast})
+		r.life = t.Context()
+		d := r.send(semel.Message{})
+		r.sink.unreachable(protocol.ErrSASLAuthenticationFailed)
+		require.Equal(t, outlast, d.Err() == nil)
+	}
+}
+
 func TestSendAllocatesPerBatchAndNotPerRecord(t *testing.T) {
 	const records = 2000
 	client, value := offlineClient(t), make([]byte, 100)

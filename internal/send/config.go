@@ -96,6 +96,9 @@ type Options struct {
 	BatchRecords int
 	// MaxAttempts limits how often a batch is sent; zero leaves that to DeliveryTimeout.
 	MaxAttempts int
+	// OutlastRefusals retries a refused connection, as for a wrong password, until
+	// DeliveryTimeout, for callers whose credentials may be replaced meanwhile.
+	OutlastRefusals bool
 	// AckTimeout is how long a leader may wait for its replicas. Default: the cluster's RequestTimeout.
 	AckTimeout time.Duration
 

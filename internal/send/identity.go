@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -75,7 +76,9 @@ func (p *Producer) renewIdentity() {
 		if err == nil || semel.Retriable(err) { // the latter only when the pipeline stops
 			return
 		}
-		p.Purge(err, false)
+		if !p.opts.OutlastRefusals || !errors.Is(err, cluster.ErrNotSent) {
+			p.Purge(err, false)
+		}
 		if !p.client.Sleep(p.life, p.client.Backoff(failures)) {
 			return
 		}

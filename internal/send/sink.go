@@ -159,7 +159,7 @@ func (s *sink) unreachable(err error) {
 		ours := part.sink == s
 		part.schedule()
 		part.mu.Unlock()
-		if ours && !semel.Retriable(err) && s.producer.life.Err() == nil {
+		if p := s.producer; ours && !semel.Retriable(err) && !p.opts.OutlastRefusals && p.life.Err() == nil {
 			part.purge(err, true)
 		}
 	}
