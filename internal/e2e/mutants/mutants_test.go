@@ -17,7 +17,7 @@ import (
 
 var (
 	mutate = flag.Bool("mutate", false, "run the tests against each mutant")
-	seeds  = flag.String("seeds", "10000", "how many seeds of the simulation a mutant must survive")
+	seeds  = flag.String("seeds", "10000", "the range of seeds in which the simulation may catch a mutant")
 )
 
 const root = "../../.."
@@ -46,7 +46,7 @@ func TestEachMutantIsCaught(t *testing.T) {
 		t.Run(m.name, func(t *testing.T) {
 			overlay := m.overlay(t)
 			unit := failure(t, overlay, "./"+filepath.Dir(m.file))
-			sim := failure(t, overlay, "./internal/e2e/sim", "-seeds", *seeds)
+			sim := failure(t, overlay, "./internal/e2e/sim", "-seeds", *seeds, "-workload", m.workload)
 			var scripted string
 			if unit == "" && sim == "" {
 				scripted = failure(t, overlay, "./internal/e2e/producing", "./internal/e2e/consuming", "./internal/e2e/processing")

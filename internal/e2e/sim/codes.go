@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -98,11 +99,12 @@ var grave = codes{byKey: map[kmsg.Key][]*kerr.Error{
 	kmsg.DescribeConfigs:        topicDenied,
 }}
 
+func (list codes) fault(name string, harsh bool) fault {
+	return fault{name, harsh, slices.Collect(maps.Keys(list.byKey)), func(e *event) { e.refuse(list) }}
+}
+
 // refuse answers with one of the errors, for the whole request or for one partition of it.
 func (e *event) refuse(list codes) {
-	if len(list.byKey[e.Key]) == 0 {
-		return
-	}
 	err := pick(e.dice, list.byKey[e.Key]...)
 	e.fault += " " + err.Message
 	switch {

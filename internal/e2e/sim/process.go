@@ -47,6 +47,7 @@ type process struct {
 	crashed  atomic.Bool
 	thawsAt  atomic.Int64 // in Unix nanoseconds
 	requests [kmsg.MaxKey + 1]atomic.Uint32
+	struck   [kmsg.MaxKey + 1]atomic.Bool // the last such request met a fault
 }
 
 // serve starts a service, which must finish before patience runs out.

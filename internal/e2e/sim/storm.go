@@ -42,7 +42,7 @@ func newStorm(w *world, load workload) *storm {
 		s.left = 1 + d.IntN(5) // so that together they stay within every timeout
 	}
 	var names []string
-	for wanted := 1 + d.IntN(5); len(s.faults) < wanted; {
+	for wanted := 2 + d.IntN(4); len(s.faults) < wanted; {
 		if f := pick(d, faults...); s.harsh || !f.harsh {
 			s.faults, names = append(s.faults, f), append(names, f.name)
 		}
@@ -72,7 +72,12 @@ func (s *storm) meet(p *process, c *faultnet.Call) {
 		c.Sleep(d.upTo(5 * time.Millisecond))
 	}
 	e := &event{storm: s, process: p, Call: c, dice: d}
-	if f := pick(d, s.faults...); d.oneIn(s.odds[c.Key]) && !p.crashed.Load() && f.suits(e) && s.spend() {
+	odds := s.odds[c.Key]
+	if p.struck[c.Key].Swap(false) {
+		odds = 2 // a retry that fails too, and in another way, is where clients go wrong
+	}
+	if f := pick(d, s.faults...); d.oneIn(odds) && !p.crashed.Load() && f.suits(e) && s.spend() {
+		p.struck[c.Key].Store(true)
 		e.fault = f.name
 		s.w.trace.count("fault: " + f.name)
 		f.strike(e)
