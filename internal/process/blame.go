@@ -14,8 +14,7 @@ import (
 type refusal struct {
 	semel.TopicPartition
 	span
-	cause   error
-	reached bool // everything before it has been done again
+	cause error
 }
 
 func (r *refusal) Error() string {
@@ -35,12 +34,6 @@ func (w *worker) suspect(offset int64) *refusal {
 	return nil
 }
 
-func (r *refusal) reach() error {
-	reached := *r
-	reached.reached = true
-	return &reached
-}
-
 // blame returns the error of a transaction that cannot be retried, naming the input responsible if there is one.
 func (c *committer) blame(cuts []cut, err error) error {
 	code, deliveries := cluster.Code(err), c.deliveries
@@ -55,7 +48,8 @@ func (c *committer) blame(cuts []cut, err error) error {
 			tp := cuts[i].task.grants[record.origin.input].TopicPartition
 			switch code {
 			case protocol.ErrMessageTooLarge, protocol.ErrRecordListTooLarge, protocol.ErrInvalidRecord, protocol.ErrInvalidTimestamp:
-				return &refusal{TopicPartition: tp, span: record.origin, cause: fmt.Errorf("%w: %w", semel.ErrAborted, failure)}
+				c.refused = &refusal{TopicPartition: tp, span: record.origin, cause: fmt.Errorf("%w: %w", semel.ErrAborted, failure)}
+				return c.refused
 			}
 			return fmt.Errorf("committing the outputs of %s: %w", record.origin.describe(tp), err)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/semel/semel/internal/cluster"
 	"github.com/semel/semel/internal/read"
 	"github.com/semel/semel/internal/send"
+	"github.com/semel/semel/internal/transact"
 )
 
 // committer turns what the tasks have done into transactions, one at a time.
@@ -66,7 +67,7 @@ func (c *committer) awaitDue() bool {
 		asked, dirty, idle := len(c.flushes) > 0, len(c.dirty) > 0, c.idle()
 		c.mu.Unlock()
 		left := c.config.CommitInterval - time.Since(c.lastCut)
-		if asked || dirty && (left <= 0 || c.staged.Load() >= c.stageLimit() || idle && c.input.CaughtUp()) {
+		if asked || dirty && (left <= 0 || c.staged.Load() >= c.stageLimit.Load() || idle && c.input.CaughtUp()) {
 			return true
 		}
 		var due <-chan time.Time
@@ -137,14 +138,22 @@ func (c *cut) records() []staged {
 // commit repeats the transaction until it has committed, or has no tasks left.
 func (c *committer) commit(cuts []cut) error {
 	defer func() { clear(c.deliveries) }()
+	slow := 0
 	for failures := 1; ; failures++ {
 		if cuts = slices.DeleteFunc(cuts, cut.gone); len(cuts) == 0 {
 			return nil
 		}
+		began, acknowledged := time.Now(), c.session.Pipe.Stats().Records
 		err := c.attempt(cuts)
+		if errors.Is(err, transact.ErrSlow) && c.session.Pipe.Stats().Records > acknowledged {
+			slow++
+		}
 		switch {
 		case err == nil:
+			c.pace(size(cuts), time.Since(began))
 			return c.committed(cuts)
+		case slow == 2 && c.setStageLimit(min(size(cuts), c.stageLimit.Load())/4):
+			return fmt.Errorf("%w: %w", errTooMuch, err)
 		case !semel.Retriable(err) || c.life.Err() != nil:
 			return c.blame(cuts, err)
 		case !errors.Is(err, read.ErrStale):

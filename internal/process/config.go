@@ -59,7 +59,10 @@ func (c Config) withDefaults() (Config, error) {
 }
 
 func (c *Config) consumerOptions() read.Options {
-	return read.Options{Unmanaged: true, LeaveOnClose: true, CoPartitioned: len(c.Stores) > 0}
+	return read.Options{
+		Unmanaged: true, LeaveOnClose: true, CoPartitioned: len(c.Stores) > 0,
+		ReportEnds: c.Consumer.Start != read.Oldest, // commits where a quiet partition began, which a restart would look up anew
+	}
 }
 
 func (c *Config) changelog(store string) string { return c.Group + "-" + store + "-changelog" }

@@ -13,7 +13,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
@@ -32,6 +34,8 @@ type Processor struct {
 	cluster semel.Cluster
 	config  Config
 	handler Handler
+	// stageLimit is how many bytes may gather for one transaction.
+	stageLimit atomic.Int64
 
 	mu      sync.Mutex
 	running bool
@@ -53,7 +57,9 @@ func New(to semel.Cluster, config Config, handler Handler) (*Processor, error) {
 		return nil, err
 	}
 	client.Close()
-	return &Processor{cluster: to, config: config, handler: handler}, nil
+	p := &Processor{cluster: to, config: config, handler: handler}
+	p.setStageLimit(math.MaxInt64)
+	return p, nil
 }
 
 // maxReplays bounds how often Run starts over to commit what precedes a refused output.
@@ -74,14 +80,17 @@ func (p *Processor) Run(ctx context.Context) error {
 	for first := true; ; first = false {
 		r := newRun(ctx, p, client, refusals)
 		err := r.execute(first)
-		refused, _ := errors.AsType[*refusal](err)
 		switch {
 		case ctx.Err() != nil:
 			return err
 		case errors.Is(err, transact.ErrProbablyTimedOut):
 			client.Warn("kafka: cannot learn the outcome of a commit; starting over from the committed offsets", slog.String("error", err.Error()))
-		case refused != nil && !refused.reached && len(refusals) < maxReplays && !errors.Is(err, semel.ErrFenced):
-			refusals = append(refusals, refused)
+		case errors.Is(err, semel.ErrFenced):
+			return err
+		case errors.Is(err, errTooMuch):
+			client.Warn("kafka: a transaction is too large to finish in time; starting over with smaller ones", slog.String("error", err.Error()))
+		case r.refused != nil && len(refusals) < maxReplays:
+			refusals = append(refusals, r.refused)
 		default:
 			return err
 		}

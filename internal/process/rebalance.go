@@ -25,7 +25,7 @@ func (r *run) assigned(ctx context.Context, partitions []semel.TopicPartition) {
 			made = append(made, t)
 		}
 	}
-	if stateful && len(made) > 0 {
+	if stateful {
 		r.helpers.Go(func() { r.restore(made) })
 	}
 	if f := r.config.Consumer.OnAssigned; f != nil {
@@ -117,7 +117,7 @@ func (r *run) quiesce(tasks []*task, grace time.Duration) (running []*task) {
 		t.stopping.Store(true)
 		r.queued -= t.bytes
 		t.queue, t.bytes = nil, 0
-		if t.running {
+		if r.running[t] {
 			if t.rested == nil {
 				t.rested = make(chan struct{})
 			}

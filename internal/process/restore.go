@@ -32,10 +32,24 @@ type restoration struct {
 }
 
 // restore brings the stores of new tasks up to date, and starts each task when its own are.
+// It checks the topics even if there is no task: a partition added to one input makes none.
 func (r *run) restore(tasks []*task) {
+	ctx := r.polling
+	changelogs, err := r.currentChangelogs(ctx)
+	if err == nil && len(tasks) > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = r.whileAnyLives(tasks)
+		defer cancel()
+		err = r.restoreAll(ctx, tasks, changelogs)
+	}
+	if err != nil && ctx.Err() == nil {
+		r.fail(fmt.Errorf("restoring state: %w", err))
+	}
+}
+
+func (r *run) whileAnyLives(tasks []*task) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(r.polling)
-	defer cancel()
-	r.helpers.Go(func() { // there is no point once all the tasks have gone
+	r.helpers.Go(func() {
 		for _, t := range tasks {
 			select {
 			case <-t.ctx.Done():
@@ -44,25 +58,11 @@ func (r *run) restore(tasks []*task) {
 		}
 		cancel()
 	})
-	if err := r.restoreAll(ctx, tasks); err != nil && ctx.Err() == nil {
-		r.fail(fmt.Errorf("restoring state: %w", err))
-	}
+	return ctx, cancel
 }
 
-func (r *run) restoreAll(ctx context.Context, tasks []*task) error {
-	names := slices.Clone(r.config.Topics)
-	for _, c := range r.changelogs {
-		names = append(names, c.topic)
-	}
-	topics, err := r.client.AwaitTopics(ctx, names...)
-	if err != nil {
-		return err
-	}
-	defer r.client.Untrack(names...)
-	if err := coPartitioned(topics); err != nil {
-		return err
-	}
-	pending, err := r.plan(ctx, tasks, topics[len(r.config.Topics):])
+func (r *run) restoreAll(ctx context.Context, tasks []*task, changelogs []*cluster.Topic) error {
+	pending, err := r.plan(ctx, tasks, changelogs)
 	if err != nil {
 		return err
 	}
@@ -105,19 +105,14 @@ func (r *run) restoreAll(ctx context.Context, tasks []*task) error {
 // can commit is in the changelog, below the high watermark. The last stable offset is not
 // enough: a zombie's open transaction can hold that back below committed records.
 func (r *run) plan(ctx context.Context, tasks []*task, topics []*cluster.Topic) (map[semel.TopicPartition]*restoration, error) {
-	var inputs []semel.TopicPartition
 	oldest, newest := map[semel.TopicPartition]read.Start{}, map[semel.TopicPartition]read.Start{}
 	for _, t := range tasks {
-		inputs = append(inputs, r.siblings(t.grants[0].TopicPartition)...)
 		for _, c := range r.changelogs {
 			tp := semel.TopicPartition{Topic: c.topic, Partition: t.grants[0].Partition}
 			oldest[tp], newest[tp] = read.Oldest, read.Newest
 		}
 	}
-	if err := r.client.Retry(ctx, func() error {
-		_, err := r.input.Committed(ctx, inputs...)
-		return err
-	}); err != nil {
+	if err := r.awaitStableOffsets(ctx, tasks); err != nil {
 		return nil, err
 	}
 	starts, err := read.ListOffsets(ctx, r.client, oldest, true)
@@ -141,6 +136,25 @@ func (r *run) plan(ctx context.Context, tasks []*task, topics []*cluster.Topic) 
 		}
 	}
 	return pending, nil
+}
+
+// awaitStableOffsets also puts each input there, as one may have outlived a task whose last commit was still in flight.
+func (r *run) awaitStableOffsets(ctx context.Context, tasks []*task) error {
+	var inputs []semel.TopicPartition
+	for _, t := range tasks {
+		inputs = append(inputs, r.siblings(t.grants[0].TopicPartition)...)
+	}
+	return r.client.Retry(ctx, func() error {
+		committed, err := r.input.Committed(ctx, inputs...)
+		for _, t := range tasks {
+			for _, g := range t.grants {
+				if position, ok := committed[g.TopicPartition]; ok && err == nil && len(t.grants) > 1 && t.ctx.Err() == nil {
+					r.input.SeekGrant(g, position)
+				}
+			}
+		}
+		return err
+	})
 }
 
 // openShard keeps what the backend has only if the changelog can still bring it up to date.

@@ -27,7 +27,8 @@ type run struct {
 	input      *read.Consumer
 	changelogs []changelog
 	refusals   []*refusal
-	queueLimit int // bytes of input that may wait for workers
+	refused    *refusal // what the committer failed with, if it is one
+	queueLimit int      // bytes of input that may wait for workers
 
 	user    context.Context // Run's
 	polling context.Context // ends when the run should stop
@@ -50,8 +51,8 @@ type run struct {
 	tasks     map[semel.TopicPartition]*task
 	runnable  []*task
 	dirty     []*task
-	busy      int // workers
-	queued    int // bytes of input
+	running   map[*task]bool // by a worker, even if closed
+	queued    int            // bytes of input
 	restoring int
 	flushes   []chan struct{}
 	err       error
@@ -59,7 +60,7 @@ type run struct {
 
 func newRun(ctx context.Context, p *Processor, client *cluster.Client, refusals []*refusal) *run {
 	r := &run{
-		Processor: p, client: client, refusals: refusals, user: ctx, tasks: map[semel.TopicPartition]*task{},
+		Processor: p, client: client, refusals: refusals, user: ctx, tasks: map[semel.TopicPartition]*task{}, running: map[*task]bool{},
 		wakePoller: make(chan struct{}, 1), wakeCommitter: make(chan struct{}, 1), committerGone: make(chan struct{}),
 	}
 	r.work.L, r.room.L = &r.mu, &r.mu
@@ -68,12 +69,12 @@ func newRun(ctx context.Context, p *Processor, client *cluster.Client, refusals 
 	return r
 }
 
-// fail stops the run. The first error stands, unless a later one says that it was fenced.
+// fail stops the run. Later errors count too: after a handler's, the last commit can still fail.
 func (r *run) fail(err error) {
 	r.mu.Lock()
 	if r.err == nil {
 		r.err = err
-	} else if errors.Is(err, semel.ErrFenced) && !errors.Is(r.err, semel.ErrFenced) {
+	} else if !errors.Is(err, semel.ErrFenced) || !errors.Is(r.err, semel.ErrFenced) {
 		r.err = errors.Join(r.err, err)
 	}
 	r.mu.Unlock()
@@ -143,7 +144,6 @@ func (r *run) pollLoop() {
 		if hungry, idle := r.appetite(); atEnd && idle {
 			return
 		} else if !hungry || atEnd {
-			timer.Reset(rebalanceCheck)
 			select {
 			case <-r.wakePoller:
 				continue
@@ -153,6 +153,7 @@ func (r *run) pollLoop() {
 			ctx, atEnd = sated, false
 		}
 		batch, err := r.input.Poll(ctx)
+		timer.Reset(rebalanceCheck)
 		switch {
 		case err == nil:
 			r.enqueue(batch.Parts())
@@ -170,7 +171,7 @@ func (r *run) stop() {
 	r.mu.Lock()
 	tasks := slices.Collect(maps.Values(r.tasks))
 	r.mu.Unlock()
-	running := r.quiesce(tasks, r.config.StopGrace)
+	r.quiesce(tasks, r.config.StopGrace)
 	if !r.flush() {
 		r.fail(fmt.Errorf("%w: the last commit was not confirmed in %v, and the next run goes on from what was committed: %w",
 			semel.ErrUnknownOutcome, r.config.Session.Timeout, r.session.Trouble()))
@@ -178,15 +179,18 @@ func (r *run) stop() {
 	for _, t := range tasks {
 		r.close(t)
 	}
-	if stuck := r.quiesce(running, time.Second); len(stuck) > 0 {
+	r.mu.Lock()
+	running := slices.Collect(maps.Keys(r.running))
+	r.mu.Unlock()
+	stuck := r.quiesce(running, time.Second)
+	if len(stuck) > 0 {
 		r.fail(fmt.Errorf("the handler for %v ignores its context and is still running; nothing more of it will be committed", stuck[0].grants[0].TopicPartition))
 	}
 	r.end()
 	r.mu.Lock()
 	r.work.Broadcast()
-	handling := r.busy > 0
 	r.mu.Unlock()
-	if !handling { // a handler may never return
+	if len(stuck) == 0 {
 		r.workers.Wait()
 	}
 

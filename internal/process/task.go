@@ -20,19 +20,19 @@ type task struct {
 	stopping atomic.Bool // no more records are to be begun
 
 	// The run's lock guards these.
-	queue   []pending
-	bytes   int // in queue
-	ready   bool
-	paused  bool
-	listed  bool // runnable or running
-	running bool
-	rested  chan struct{} // closed when its worker lets go, if anyone waits for that
+	queue  []pending
+	bytes  int // in queue
+	ready  bool
+	paused bool
+	listed bool          // runnable or running
+	rested chan struct{} // closed when its worker lets go, if anyone waits for that
 }
 
 // pending is input, of which the records before from are done.
 type pending struct {
 	*read.Part
-	from int64
+	from       int64
+	aloneUntil int64 // the records before this offset were in a rejected batch
 }
 
 // prefetchBytes is enough queued input to keep a worker busy until more comes.
@@ -46,11 +46,11 @@ func (r *run) appetite() (hungry, idle bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	limit := r.queueLimit
-	starving := r.busy+len(r.runnable) < r.config.Workers
+	starving := len(r.running)+len(r.runnable) < r.config.Workers
 	return r.queued < min(prefetchBytes, limit) || starving && r.queued < limit, r.idle() && r.restoring == 0
 }
 
-func (r *run) idle() bool { return r.busy == 0 && len(r.runnable) == 0 }
+func (r *run) idle() bool { return len(r.running) == 0 && len(r.runnable) == 0 }
 
 // partOverhead makes a flood of tiny parts count for what it takes.
 const partOverhead = 512
@@ -109,8 +109,7 @@ func (r *run) take() (*task, pending) {
 	t.queue = slices.Delete(t.queue, 0, 1)
 	t.bytes -= next.Bytes + partOverhead
 	r.queued -= next.Bytes + partOverhead
-	t.running = true
-	r.busy++
+	r.running[t] = true
 	if len(t.queue) == 0 {
 		r.pause(t, false)
 	}
@@ -127,14 +126,14 @@ func (r *run) putBack(t *task, rest pending) {
 		t.bytes += rest.Bytes + partOverhead
 		r.queued += rest.Bytes + partOverhead
 	}
-	t.running, t.listed = false, false
-	r.busy--
+	t.listed = false
+	delete(r.running, t)
 	if t.rested != nil {
 		close(t.rested)
 		t.rested = nil
 	}
 	r.offer(t)
-	if r.busy+len(r.runnable) < r.config.Workers {
+	if len(r.running)+len(r.runnable) < r.config.Workers {
 		cluster.Signal(r.wakePoller)
 	}
 	if r.idle() {

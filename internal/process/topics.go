@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -56,6 +57,20 @@ func (r *run) checkTopics(ctx context.Context) ([]changelog, error) {
 		}
 	}
 	return changelogs, nil
+}
+
+// currentChangelogs returns the changelogs' metadata, if they and the inputs are still co-partitioned.
+func (r *run) currentChangelogs(ctx context.Context) ([]*cluster.Topic, error) {
+	names := slices.Clone(r.config.Topics)
+	for _, c := range r.changelogs {
+		names = append(names, c.topic)
+	}
+	topics, err := r.client.AwaitTopics(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	r.client.Untrack(names...)
+	return topics[len(r.config.Topics):], coPartitioned(topics)
 }
 
 func coPartitioned(topics []*cluster.Topic) error {

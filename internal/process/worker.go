@@ -93,7 +93,7 @@ func (w *worker) gather(record semel.Record) bool {
 	if record.Offset < w.input.from {
 		return true
 	}
-	alone := w.suspect(record.Offset) != nil
+	alone := record.Offset < w.input.aloneUntil || w.suspect(record.Offset) != nil
 	if alone && !w.handleGathered() {
 		return false
 	}
@@ -127,6 +127,7 @@ func (w *worker) handleBatch(records []semel.Record) bool {
 		return false
 	}
 	w.task.discard()
+	w.input.aloneUntil = w.at.last + 1 // in case the turn ends first
 	for i := range records {
 		if !w.handleBatch(records[i : i+1]) {
 			return false
@@ -141,7 +142,7 @@ const outputSlab = 256
 // begin returns the Output for the records at these offsets, or nil if the turn is over.
 func (w *worker) begin(first, last int64) *Output {
 	t := w.task
-	if w.staged.Load() >= w.stageLimit() {
+	if w.staged.Load() >= w.stageLimit.Load() {
 		w.awaitRoom(t)
 	}
 	if cuts := w.cuts.Load(); cuts != w.turn && w.begun {
@@ -156,7 +157,7 @@ func (w *worker) begin(first, last int64) *Output {
 	w.begun, w.at = true, span{input: int32(w.slot), first: first, last: last}
 	if refused := w.suspect(first); refused != nil && refused.first == refused.last {
 		t.stopping.Store(true)
-		w.fail(refused.reach())
+		w.fail(refused)
 		return nil
 	}
 	if len(w.outputs) == 0 {
@@ -168,12 +169,10 @@ func (w *worker) begin(first, last int64) *Output {
 	return out
 }
 
-func (r *run) stageLimit() int64 { return int64(r.config.Session.Producer.BufferBytes / 4) }
-
 func (r *run) awaitRoom(t *task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.staged.Load() >= r.stageLimit() && !t.stopping.Load() {
+	for r.staged.Load() >= r.stageLimit.Load() && !t.stopping.Load() {
 		cluster.Signal(r.wakeCommitter)
 		r.room.Wait()
 	}

@@ -1,6 +1,7 @@
 package transact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,7 +114,7 @@ func (tx *Tx) opened(sent time.Time) {
 	timeout := tx.session.config.Timeout
 	tx.openedAt = sent
 	tx.deadline = time.AfterFunc(timeout-min(timeout/20, time.Second)-time.Since(sent), func() {
-		tx.Fail(tx.timeoutError(tx.trouble()))
+		tx.Fail(tx.timeoutError(cmp.Or(tx.trouble(), ErrSlow)))
 	})
 }
 
@@ -121,7 +122,7 @@ func (tx *Tx) timeoutError(trouble error) error {
 	config := &tx.session.config
 	err := fmt.Errorf("%w: %q ran into its timeout; commit sooner or raise %s (%v)", ErrTimedOut, config.ID, config.TimeoutSetting, config.Timeout)
 	if trouble != nil {
-		err = fmt.Errorf("%w; last error: %w", err, trouble)
+		err = fmt.Errorf("%w: %w", err, trouble)
 	}
 	return cluster.Transient(err)
 }

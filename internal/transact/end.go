@@ -137,7 +137,10 @@ func (tx *Tx) investigate(evidence error) {
 
 // renewThenPublish reports an abort once a new epoch has shown that the ID is still ours.
 func (tx *Tx) renewThenPublish(from *send.Identity, reason error) {
-	tx.doom(cluster.Transient(reason)) // so that a caller who cannot wait learns that it is aborted
+	tx.mu.Lock()
+	tx.committing = false
+	tx.mu.Unlock()
+	tx.Fail(cluster.Transient(reason)) // so that a caller who cannot wait learns that it is aborted
 	tx.prepareNext(from, true)
 	if err := tx.session.Err(); errors.Is(err, semel.ErrFenced) {
 		tx.publish(aborted{err})

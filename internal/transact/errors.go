@@ -12,6 +12,8 @@ import (
 var (
 	// ErrTimedOut is in the error of a transaction that was open for longer than its timeout.
 	ErrTimedOut = errors.New("the transaction timed out")
+	// ErrSlow comes with ErrTimedOut if nothing was being retried.
+	ErrSlow = errors.New("no request had failed")
 	// ErrProbablyTimedOut comes with an unknown commit that looks like a timeout, though a rival could look the same.
 	ErrProbablyTimedOut = errors.New("it has probably timed out")
 	// ErrEnded refuses work for a transaction that is being committed or has been.

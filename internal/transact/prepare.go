@@ -1,7 +1,6 @@
 package transact
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +24,8 @@ func (tx *Tx) Prepare(ctx context.Context) (string, error) {
 		return "", tx.Refuse(errors.New("two-phase commit needs a Producer, not a Pool"))
 	}
 	err := tx.submit(ctx, func() error {
-		if err := tx.flush(); err != nil || tx.doomed.Err() != nil {
-			return cmp.Or(err, tx.reason())
+		if err := tx.flush(); err != nil {
+			return err
 		}
 		t := token{ID: tx.session.config.ID, Protocol: emptyProtocol}
 		if tx.registered {
@@ -38,13 +37,18 @@ func (tx *Tx) Prepare(ctx context.Context) (string, error) {
 		if place := tx.Round.Witness(); place != nil {
 			t.Topic, t.Partition, t.Offset = place.Topic, place.Partition, place.Offset
 		}
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		if tx.doomed.Err() != nil {
+			return tx.reason()
+		}
 		tx.token.Store(&t)
 		return nil
 	})
-	if err != nil {
-		return "", err
+	if t := tx.token.Load(); t != nil { // even if ctx has just ended
+		return t.String(), nil
 	}
-	return tx.token.Load().String(), nil
+	return "", err
 }
 
 // ErrLost is in the error of a prepared transaction that was aborted, other than by its own Abort.

@@ -72,17 +72,25 @@ func (tx *Tx) held() bool { return !closed(tx.released) }
 func (tx *Tx) Fail(reason error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if !tx.committing && (tx.token.Load() == nil || requested(reason)) {
+	if tx.abortsFor(reason) {
 		tx.doom(reason)
 	}
 }
 
+// abortsFor reports whether reason can still make the transaction abort. The caller holds mu.
+func (tx *Tx) abortsFor(reason error) bool {
+	return !tx.committing && (tx.token.Load() == nil || requested(reason))
+}
+
 // Err returns the error that Commit will return, if the transaction has already failed.
 func (tx *Tx) Err() error {
+	tx.mu.Lock()
+	failed := tx.doomed.Err() != nil && tx.abortsFor(tx.reason()) // Close ends doomed even after a commit is sent
+	tx.mu.Unlock()
 	switch {
 	case closed(tx.ended):
 		return tx.err
-	case tx.doomed.Err() != nil:
+	case failed:
 		return tx.abortedError()
 	}
 	return nil
@@ -117,8 +125,8 @@ func (tx *Tx) Send(ctx context.Context, msg *semel.Message) (send.Delivery, erro
 	var d send.Delivery
 	var err error
 	switch {
-	case tx.doomed.Err() != nil && !closed(tx.ended):
-		return d, tx.abortedError()
+	case tx.doomed.Err() != nil:
+		return d, tx.errOr(ErrEnded)
 	case ctx.Err() != nil:
 		err = cluster.Ended(ctx, nil)
 	default:

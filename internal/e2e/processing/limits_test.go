@@ -1,0 +1,150 @@
+package processing
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel"
+	"github.com/semel/semel/consumer"
+	"github.com/semel/semel/internal/e2e/fake"
+	"github.com/semel/semel/internal/e2e/faultnet"
+	"github.com/semel/semel/protocol"
+	"github.com/semel/semel/txn"
+)
+
+// At a shutdown one context ends both calls. Saying "aborted" then would have the work done twice.
+func TestCloseDuringACommitLeavesItUnknown(t *testing.T) {
+	fake.EachProtocol(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		for range 20 {
+			cluster, network := c.Connect()
+			p, err := txn.NewProducer(t.Context(), cluster, txn.Config{ID: "a"})
+			require.NoError(t, err)
+			stalled := network.Once(kmsg.EndTxn, faultnet.StallReply)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			result := make(chan error)
+			go func() { result <- p.Do(ctx, sending(ctx, "out", "v")) }()
+			<-stalled.Hit()
+			assert.ErrorIs(t, p.Close(ctx), semel.ErrUnknownOutcome)
+			err = <-result
+			cancel()
+			require.ErrorIs(t, err, semel.ErrUnknownOutcome)
+			require.NotErrorIs(t, err, semel.ErrAborted)
+		}
+		assert.Len(t, c.Values("out"), 20)
+	})
+}
+
+func TestPartitionAddedToOneStatefulInputStopsRun(t *testing.T) {
+	fake.Run(t, fake.Config{Topics: map[string]int32{"in": 1, "other": 1, "out": 1}}, func(t *testing.T, c *fake.Cluster) {
+		cluster, _ := c.Connect()
+		config := named("a")
+		config.Topics, config.Stores = []string{"in", "other"}, []string{"counts"}
+		r := start(t, cluster, config, count("out"))
+		time.Sleep(time.Second)
+		_, err := kadm.NewClient(c.Franz()).CreatePartitions(t.Context(), 1, "in")
+		require.NoError(t, err)
+		time.Sleep(time.Minute)
+		assert.ErrorContains(t, r.stop(), "must be co-partitioned")
+	})
+}
+
+// A handler's error promises that what came before is committed, so Run must say if it is not.
+func TestFailedLastCommitIsReportedBesideTheHandlersError(t *testing.T) {
+	fake.Run(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		fill(c, 1, 10)
+		cluster, network := c.Connect()
+		network.On(kmsg.AddPartitionsToTxn, faultnet.Fail(kerr.TopicAuthorizationFailed))
+		err := <-start(t, cluster, named("a"), func(ctx context.Context, in semel.Record, out *txn.Output) error {
+			if in.Offset == 9 {
+				return errBad
+			}
+			return copyTo("out")(ctx, in, out)
+		}).result
+		assert.ErrorIs(t, err, errBad)
+		assert.ErrorIs(t, err, protocol.ErrTopicAuthorizationFailed)
+	})
+}
+
+func TestRejectedBatchIsNotTriedWholeAgainAfterLosingItsTurn(t *testing.T) {
+	fake.Run(t, inAndOut(2), func(t *testing.T, c *fake.Cluster) {
+		c.Append("in", 0, fake.Plain, numbered("a", 5)...)
+		c.Append("in", 1, fake.Plain, numbered("b", 200)...)
+		cluster, _ := c.Connect()
+		config := named("a")
+		config.DeadLetterTopic, config.Consumer.StopAtEnd, config.Consumer.MaxPollRecords = "out", true, 5
+		whole := 0
+		p, err := txn.NewBatchProcessor(cluster, config, func(_ context.Context, in []semel.Record, _ *txn.Output) error {
+			time.Sleep(150 * time.Millisecond)
+			if in[0].Partition == 0 && len(in) > 1 {
+				whole++
+			}
+			if string(in[len(in)-1].Value) == "a4" {
+				return txn.Reject(errBad)
+			}
+			return nil
+		})
+		require.NoError(t, err)
+		require.NoError(t, p.Run(t.Context()))
+		assert.Equal(t, 1, whole)
+		assert.Equal(t, []string{"a4"}, c.Values("out"))
+	})
+}
+
+func TestTransactionsShrinkToFitASlowLink(t *testing.T) {
+	fake.Run(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		fill(c, 1, 400)
+		cluster, network := c.Connect()
+		network.On(kmsg.Produce, func(call *faultnet.Call) { call.Sleep(100 * time.Millisecond) })
+		config := named("a")
+		config.TransactionTimeout, config.Producer.BatchBytes = 2*time.Second, 16<<10
+		r := start(t, cluster, config, func(ctx context.Context, _ semel.Record, out *txn.Output) error {
+			return out.Send(ctx, semel.Message{Topic: "out", Value: make([]byte, 10<<10)})
+		})
+		await(t, "all are processed", func() bool { return r.Stats().Processed == 400 })
+		assert.Len(t, c.Values("out"), 400)
+	})
+}
+
+func TestHandlerStuckSinceARevocationIsReportedAtTheStop(t *testing.T) {
+	fake.Run(t, inAndOut(2), func(t *testing.T, c *fake.Cluster) {
+		c.Append("in", 1, fake.Plain, "v")
+		cluster, _ := c.Connect()
+		config := named("a")
+		config.Consumer.Assignors = []consumer.Assignor{consumer.Range}
+		release := make(chan struct{})
+		defer close(release)
+		first := start(t, cluster, config, func(context.Context, semel.Record, *txn.Output) error {
+			<-release
+			return nil
+		})
+		time.Sleep(time.Second)
+		config.ID = "b"
+		start(t, cluster, config, copyTo("out"))
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, []string{"v"}, c.Values("out"))
+		assert.ErrorContains(t, first.stop(), "the handler for in-1 ignores its context")
+	})
+}
+
+func TestStartAtNewestSkipsNothingAcrossARestart(t *testing.T) {
+	fake.Run(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		c.Append("in", 0, fake.Plain, "before")
+		cluster, _ := c.Connect()
+		config := named("a")
+		config.Consumer.Start = consumer.Newest
+		for _, meanwhile := range []string{"while stopped", "after"} {
+			r := start(t, cluster, config, copyTo("out"))
+			time.Sleep(time.Second)
+			require.NoError(t, r.stop())
+			c.Append("in", 0, fake.Plain, meanwhile)
+		}
+		assert.Equal(t, []string{"while stopped"}, c.Values("out"))
+	})
+}
