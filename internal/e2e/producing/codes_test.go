@@ -187,7 +187,7 @@ func TestErrorCodesOfTransactions(t *testing.T) {
 		},
 		kmsg.AddOffsetsToTxn: {
 			succeeded:     retried,
-			worthRetrying: codes(abortable[:1], p.ErrUnknownServerError),
+			worthRetrying: codes(abortable, p.ErrUnknownServerError),
 			notStored:     codes(strange, denied, p.ErrGroupAuthorizationFailed),
 			fenced:        codes(staleEpochs, p.ErrInvalidTxnState),
 		},
@@ -199,16 +199,17 @@ func TestErrorCodesOfTransactions(t *testing.T) {
 		},
 		kmsg.TxnOffsetCommit: {
 			succeeded: codes(retried, p.ErrUnknownTopicOrPartition, p.ErrNetworkException),
-			worthRetrying: codes(abortable[:1], p.ErrUnknownServerError, p.ErrIllegalGeneration, p.ErrUnknownMemberID, p.ErrStaleMemberEpoch,
+			worthRetrying: codes(abortable, p.ErrUnknownServerError, p.ErrIllegalGeneration, p.ErrUnknownMemberID, p.ErrStaleMemberEpoch,
 				p.ErrRebalanceInProgress, p.ErrGroupIDNotFound),
 			notStored: codes(strange, denied, p.ErrGroupAuthorizationFailed, p.ErrTopicAuthorizationFailed, p.ErrInvalidGroupID,
 				p.ErrOffsetMetadataTooLarge, p.ErrInvalidCommitOffsetSize, p.ErrUnsupportedForMessageFormat),
 			fenced: codes(staleEpochs, p.ErrInvalidTxnState, p.ErrFencedInstanceID),
 		},
 		kmsg.EndTxn: {
-			succeeded: codes(slices.Concat(retried, strange), p.ErrUnknownServerError), // only a repeat can tell what these did
-			notStored: {denied},
-			fenced:    codes(staleEpochs, p.ErrInvalidTxnState),
+			succeeded:     codes(slices.Concat(retried, strange), p.ErrUnknownServerError), // only a repeat can tell what these did
+			worthRetrying: {p.ErrTransactionAbortable},
+			notStored:     {denied},
+			fenced:        codes(staleEpochs, p.ErrInvalidTxnState),
 		},
 	} {
 		table.each(t, key, func(t *testing.T, rule faultnet.Rule, code p.Error, want outcome) {
