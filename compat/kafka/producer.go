@@ -39,6 +39,7 @@ func NewProducer(conf *ConfigMap) (*Producer, error) {
 		ID: s.TransactionalID, Timeout: s.TransactionTimeout, Producer: s.Producer, Options: s.Send,
 		OnEnd: func(transact.Result) { p.noticeFencing() }, IDSetting: "transactional.id", TimeoutSetting: "transaction.timeout.ms",
 	}
+	config.Options.OutlastRefusals = true // the program may yet replace its credentials
 	if config.ID != "" {
 		config, err = config.WithDefaults()
 	} else {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/cluster"
 	"github.com/semel/semel/internal/settings"
 	"github.com/semel/semel/internal/transact"
 )
@@ -79,6 +80,8 @@ func (p *Producer) verdict(err error) error {
 		return e
 	case errors.Is(err, semel.ErrUnknownOutcome) || semel.Retriable(err):
 		return timedOut(err)
+	case errors.Is(err, cluster.ErrNotSent): // a refused connection, which new credentials may mend
+		return translate(err)
 	}
 	return p.die(translate(err))
 }

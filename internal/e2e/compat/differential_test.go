@@ -18,6 +18,7 @@ var differences = map[string]map[side]string{
 	"commit after seek": {binding: "<nil>", semel: "<Local: No offset stored>"},
 	"channel":           {binding: "<nil> [t[0]@10]", semel: "<nil> [t[0]@1]"},
 	"unread at close":   {semel: "t[0]@0 <nil> [t[0]@1]"}, // the binding commits as far as it happens to get
+	"revoked":           {binding: "<nil>", semel: "<Local: Group partition assignment lost +abort>"},
 	"refused":           {binding: "<nil>", semel: "<Broker: Message size too large +abort>"},
 	"aborted work":      {binding: "[in[0]@2]", semel: "[in[0]@unset]"},
 }
@@ -47,22 +48,31 @@ func compare(t *testing.T, theirs, ours *kafka.Process) {
 	assert.Equal(t, want, semel.transcript(t, ours))
 }
 
-func startBoth(t *testing.T, c *kafka.Cluster, scenario string) (theirs, ours *kafka.Process) {
-	return binding.start(t, c, scenario, kafka.Name(t)+"."), semel.start(t, c, scenario, kafka.Name(t)+".")
+func startBoth(t *testing.T, c *kafka.Cluster, scenario string, args ...string) (theirs, ours *kafka.Process) {
+	return binding.start(t, c, scenario, kafka.Name(t)+".", args...), semel.start(t, c, scenario, kafka.Name(t)+".", args...)
 }
 
 func TestSameBehaviour(t *testing.T) {
+	t.Parallel()
 	for scenario := range strings.FieldsSeq(`overrun values configuration admin tokens reports partitioners refusals queue closing
-		offsets seek subscriptions channels eager cooperative transactions loop`) {
+		offsets seek subscriptions channels eager cooperative transactions loop crowd`) {
 		t.Run(scenario, func(t *testing.T) {
 			t.Parallel()
-			theirs, ours := startBoth(t, kafka.Shared(t, kafka.Config{}), scenario)
+			theirs, ours := startBoth(t, shared(t), scenario)
 			compare(t, theirs, ours)
 		})
 	}
 }
 
+func TestSameAuthentication(t *testing.T) {
+	t.Parallel()
+	c := shared(t)
+	theirs, ours := startBoth(t, c, "authentication", c.ListenerAddrs("SASL")[0])
+	compare(t, theirs, ours)
+}
+
 func TestSameBehaviourWhenTheBrokerGoesDown(t *testing.T) {
+	t.Parallel()
 	c := kafka.Start(t, kafka.Config{Version: kafka.V4_0}) // 4.4 can drop the marker of a partition without a leader
 	theirs, ours := startBoth(t, c, "outage")
 	theirs.AwaitOutput(t, "stop:")

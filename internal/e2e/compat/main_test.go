@@ -40,6 +40,18 @@ func TestMain(m *testing.M) {
 	kafka.Main(m, nil)
 }
 
+func shared(t *testing.T) *kafka.Cluster {
+	const modules = "org.apache.kafka.common.security."
+	return kafka.Shared(t, kafka.Config{
+		Listeners: []kafka.Listener{{Name: "SASL", Protocol: "SASL_PLAINTEXT"}},
+		Properties: map[string]string{
+			"listener.name.sasl.sasl.enabled.mechanisms":      "PLAIN,OAUTHBEARER",
+			"listener.name.sasl.plain.sasl.jaas.config":       modules + `plain.PlainLoginModule required user_app="right";`,
+			"listener.name.sasl.oauthbearer.sasl.jaas.config": modules + `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
+		},
+	})
+}
+
 func goCommand(cgo string, args ...string) ([]byte, error) {
 	cmd := exec.Command("go", args...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)

@@ -17,11 +17,12 @@ import (
 // Two copiers share a group under load. One by one they are replaced by the other client, under the
 // same transactional IDs, and then back again. In each direction one is stopped and one is killed.
 func TestRollingMigration(t *testing.T) {
+	t.Parallel()
 	const partitions = 4
 	for _, assignor := range []string{"range,roundrobin", "cooperative-sticky"} {
 		t.Run(strings.Split(assignor, ",")[0], func(t *testing.T) {
 			t.Parallel()
-			c, prefix := kafka.Shared(t, kafka.Config{}), kafka.Name(t)+"."
+			c, prefix := shared(t), kafka.Name(t)+"."
 			c.CreateTopic(t, prefix+"in", partitions)
 			c.CreateTopic(t, prefix+"out", partitions)
 			feeder, fed := c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())), 0

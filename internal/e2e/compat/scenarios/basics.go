@@ -4,8 +4,10 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"os"
 	"sort"
 	"strings"
 	"time"
@@ -156,4 +158,23 @@ func tokens() {
 	see("set", c.SetOAuthBearerToken(token))
 	see("asked again", await[kafka.OAuthBearerTokenRefresh](c).Config)
 	see("close", c.Close())
+}
+
+// authentication takes the address of a port that accepts PLAIN, and tokens without a signature.
+func authentication() {
+	topic, secured := newTopic("t", 1), kafka.ConfigMap{"bootstrap.servers": os.Args[4], "security.protocol": "SASL_PLAINTEXT", "reconnect.backoff.max.ms": 200}
+	p := newProducer(secured, kafka.ConfigMap{"sasl.mechanisms": "PLAIN", "sasl.username": "app", "sasl.password": "wrong"})
+	reports := make(chan kafka.Event, 1)
+	check(p.Produce(message(topic, 0, "v"), reports))
+	see("wrong password", awaitError(p, kafka.ErrAuthentication))
+	see("a message waits for the right one", p.SetSaslCredentials("app", "right"), (<-reports).(*kafka.Message).TopicPartition)
+	p.Close()
+
+	c := newConsumer("g", secured, kafka.ConfigMap{"sasl.mechanisms": "OAUTHBEARER"})
+	check(c.Subscribe(topic, nil))
+	await[kafka.OAuthBearerTokenRefresh](c)
+	expiry, encode := time.Now().Add(time.Hour), base64.RawURLEncoding.EncodeToString
+	claims := fmt.Appendf(nil, `{"sub":"app","exp":%d}`, expiry.Unix())
+	check(c.SetOAuthBearerToken(kafka.OAuthBearerToken{TokenValue: encode([]byte(`{"alg":"none"}`)) + "." + encode(claims) + ".", Expiration: expiry, Principal: "app"}))
+	see("with a token", await[*kafka.Message](c), len(must(must(kafka.NewAdminClientFromConsumer(c)).GetMetadata(&topic, false, patienceMs)).Topics), c.Close())
 }

@@ -4,6 +4,9 @@ package main
 
 import (
 	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -82,4 +85,46 @@ func overrun() {
 	see("overrun", errorOf(c.ReadMessage(patience)))
 	see("again from the commit", next(c))
 	check(c.Close())
+}
+
+// crowd uses one producer, and then one consumer, from many goroutines.
+func crowd() {
+	const workers, each = 4, 10_000
+	topic, p := newTopic("t", workers), newProducer(kafka.ConfigMap{"enable.idempotence": true, "go.delivery.reports": false, "queue.buffering.max.messages": 5000})
+	var group sync.WaitGroup
+	for w := range int32(workers) {
+		group.Go(func() {
+			for i := range each {
+				until("room", func() bool { return p.Produce(message(topic, w, strconv.Itoa(i)), nil) == nil })
+			}
+		})
+	}
+	group.Wait()
+	see("flushed", p.Flush(patienceMs))
+	p.Close()
+
+	c := newConsumer("g", kafka.ConfigMap{"auto.commit.interval.ms": 5})
+	check(c.Subscribe(topic, nil))
+	var counts [workers][each]atomic.Int32
+	var total, wrong atomic.Int32
+	for range workers {
+		group.Go(func() {
+			for total.Load() < workers*each {
+				if m, isMessage := c.Poll(10).(*kafka.Message); isMessage {
+					tp := m.TopicPartition
+					if counts[tp.Partition][tp.Offset].Add(1) > 1 || string(m.Value) != tp.Offset.String() {
+						wrong.Add(1)
+					}
+					total.Add(1)
+				}
+			}
+		})
+	}
+	until("every message", func() bool {
+		_, _ = c.Commit() // there may be nothing new
+		must(c.Position(must(c.Assignment())))
+		return total.Load() >= workers*each
+	})
+	group.Wait()
+	see("each once, in the order produced", total.Load(), wrong.Load(), c.Close(), committed("g", topic))
 }

@@ -25,6 +25,7 @@ var scenarios = map[string]func(){
 	"eager":        func() { rebalances(kafka.ConfigMap{}) },
 	"cooperative":  func() { rebalances(kafka.ConfigMap{"partition.assignment.strategy": "cooperative-sticky"}) },
 	"transactions": transactions, "loop": loop, "outage": outage, "copier": copier,
+	"authentication": authentication, "crowd": crowd,
 }
 
 // prefix begins every topic, group and transactional ID, and is left out of what is printed.

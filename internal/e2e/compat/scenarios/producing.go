@@ -1,5 +1,6 @@
 //go:build cgo || semel
 
+//nolint:staticcheck // programs still use the deprecated channels
 package main
 
 import (

@@ -118,6 +118,17 @@ func loop() {
 	check(c.Subscribe(in, nil))
 	see("with automatic commits left on", copyTwo(c), p.AbortTransaction(none), shut(c))
 	differs("aborted work", committed("careless", in))
+
+	c = newConsumer("heedless", kafka.ConfigMap{"enable.auto.commit": false})
+	check(c.Subscribe(in, nil))
+	check(p.BeginTransaction())
+	send(p, message(out, 0, string(next(c).Value)))
+	check(c.Unsubscribe())
+	pollUntil(func() bool { return assigned(c) == 0 }, c)
+	check(c.Subscribe(in, nil))
+	see("read twice in one transaction", next(c))
+	differs("revoked", p.SendOffsetsToTransaction(none, must(c.Position(must(c.Assignment()))), must(c.GetConsumerGroupMetadata())))
+	see("abort", p.AbortTransaction(none), c.Close())
 	p.Close()
 }
 
