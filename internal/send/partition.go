@@ -159,6 +159,9 @@ func (part *Partition) landed(b *batch, r *reply) {
 	switch verdict {
 	case resend:
 		p.counters.retries.Add(1)
+		if r.code == protocol.ErrNotEnoughReplicas && b.attempts == 1 && b.tracker.round.transactional() {
+			return // also said when the broker's check of the transaction has collided with that of its offsets
+		}
 		p.client.Refresh()
 		part.pause()
 	case renumber:

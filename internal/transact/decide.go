@@ -95,3 +95,12 @@ func abortedByTimeout(state *protocol.DescribeTransactionsResponseTransactionSta
 	return state.ProducerID == producerID && int(state.ProducerEpoch) == int(epoch)+1 &&
 		(state.TransactionState == "CompleteAbort" || state.TransactionState == "PrepareAbort")
 }
+
+// stillAborting reports whether a coordinator that has raised our epoch may yet reach that state.
+// It raises the epoch in memory first, and the write can wait for a dead replica. A rival's
+// transaction looks the same only until it starts another or ends, at its timeout at the latest.
+func stillAborting(first, state *protocol.DescribeTransactionsResponseTransactionState, producerID int64, epoch int16) bool {
+	ahead := int(state.ProducerEpoch) - int(epoch)
+	return state.ProducerID == producerID && (ahead == 0 || ahead == 1) && state.TransactionStartTimeMs == first.TransactionStartTimeMs &&
+		(state.TransactionState == "Ongoing" || state.TransactionState == "PrepareEpochFence")
+}

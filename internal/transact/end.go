@@ -113,7 +113,7 @@ func (tx *Tx) fenced(evidence error) {
 // investigate tells a classic timeout from a takeover, where the broker can show which.
 func (tx *Tx) investigate(evidence error) {
 	s := tx.session
-	var state *protocol.DescribeTransactionsResponseTransactionState
+	var first, state *protocol.DescribeTransactionsResponseTransactionState
 	err := s.retry(s.life, s.coordinator, tx.note, func() error {
 		resp, err := cluster.Call(s.life, s.coordinator, &protocol.DescribeTransactionsRequest{TransactionalIDs: []string{s.config.ID}})
 		if err != nil {
@@ -123,6 +123,9 @@ func (tx *Tx) investigate(evidence error) {
 			return errors.New("malformed DescribeTransactions reply")
 		}
 		state = &resp.TransactionStates[0]
+		if first = cmp.Or(first, state); state.ErrorCode == 0 && stillAborting(first, state, tx.identity.ID, tx.identity.Epoch) {
+			return cluster.Transient(errors.New("the coordinator has yet to record the timeout"))
+		}
 		return state.ErrorCode.Err()
 	})
 	switch {

@@ -105,6 +105,7 @@ func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.
 	coordinator, began := s.groupCoordinator(group.Group), time.Now()
 	return s.retry(tx.doomed, coordinator, tx.note, func() error {
 		resp, err := cluster.CallWith(tx.wire, coordinator, req, opts)
+		tx.unanswered = tx.unanswered || mayHaveApplied(err)
 		if err == nil {
 			codes := make(partitionCodes, len(asked))
 			for _, t := range resp.Topics {
@@ -114,7 +115,6 @@ func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.
 			}
 			err = s.check(codes, asked, "Read", group.Group)
 		}
-		tx.unanswered = tx.unanswered || mayHaveApplied(err)
 		if cluster.Code(err) == protocol.ErrUnknownTopicOrPartition && time.Since(began) > s.client.Config.TopicTimeout {
 			return cluster.Permanent(err)
 		}

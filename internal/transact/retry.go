@@ -28,7 +28,10 @@ func (s *Session) retry(ctx context.Context, co *cluster.Coordinator, note func(
 			if ctx.Err() == nil {
 				note(err)
 			}
-			if !semel.Retriable(err) || cluster.Code(err) != protocol.ErrConcurrentTransactions || ctx.Err() != nil {
+			// A broker that is verifying a transaction's records and its offsets at once says the latter to one of them.
+			code := cluster.Code(err)
+			brief := code == protocol.ErrConcurrentTransactions || code == protocol.ErrCoordinatorLoadInProgress && busy == 0
+			if !brief || !semel.Retriable(err) || ctx.Err() != nil {
 				return err
 			}
 			if busy++; busy > eagerRetries+briefRetries || busy > eagerRetries && !s.client.Sleep(ctx, briefPause) {

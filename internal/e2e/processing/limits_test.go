@@ -2,6 +2,7 @@ package processing
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -146,5 +147,54 @@ func TestStartAtNewestSkipsNothingAcrossARestart(t *testing.T) {
 			c.Append("in", 0, fake.Plain, meanwhile)
 		}
 		assert.Equal(t, []string{"while stopped"}, c.Values("out"))
+	})
+}
+
+// With a replica dead, a classic coordinator fences a timed-out producer seconds before it can record why.
+func TestSlowlyRecordedTimeoutIsNoTakeover(t *testing.T) {
+	config := inAndOut(1)
+	config.Classic = true
+	fake.Run(t, config, func(t *testing.T, c *fake.Cluster) {
+		cluster, network := c.Connect()
+		ctx := t.Context()
+		p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: "a", Timeout: 5 * time.Second})
+		require.NoError(t, err)
+		defer p.Close(ctx)
+		tx, err := p.Begin(ctx)
+		require.NoError(t, err)
+		require.NoError(t, sending(ctx, "out", "late")(tx))
+		network.Cut()
+		time.Sleep(time.Minute)
+		unrecorded := network.Times(5, kmsg.DescribeTransactions, faultnet.Rewrite(func(resp *kmsg.DescribeTransactionsResponse) {
+			resp.TransactionStates[0].State = "Ongoing"
+		}))
+		network.Heal()
+
+		assert.True(t, semel.Retriable(tx.Commit(ctx)))
+		require.NoError(t, p.Do(ctx, sending(ctx, "out", "again")))
+		assert.Equal(t, 5, unrecorded.Hits())
+		assert.Equal(t, []string{"again"}, c.Values("out"))
+	})
+}
+
+// A broker verifies one request of a transaction at a time, and turns the other away.
+func TestCollidingVerificationsCostNoPauseAndNoEpoch(t *testing.T) {
+	fake.EachProtocol(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		cluster, network := c.Connect()
+		ctx := t.Context()
+		p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: "a"})
+		require.NoError(t, err)
+		network.Once(kmsg.Produce, faultnet.Fail(kerr.NotEnoughReplicas))
+		network.Once(kmsg.TxnOffsetCommit, faultnet.Fail(kerr.CoordinatorLoadInProgress))
+		renewals := network.On(kmsg.InitProducerID, func(*faultnet.Call) {})
+		began := time.Now()
+		require.NoError(t, p.Do(ctx, func(tx *txn.Tx) error {
+			return errors.Join(sending(ctx, "out", "v")(tx),
+				tx.SendGroupOffsets(ctx, semel.Offsets{{Topic: "in"}: {Offset: 1}}, semel.GroupMetadata{Group: "g"}))
+		}))
+		assert.Less(t, time.Since(began), 5*time.Millisecond)
+		time.Sleep(time.Second)
+		assert.Zero(t, renewals.Hits())
+		require.NoError(t, p.Close(ctx))
 	})
 }
