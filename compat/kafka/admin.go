@@ -39,11 +39,12 @@ func (h *handle) derive() (*AdminClient, error) {
 		return nil, errClosed
 	}
 	s := *h.settings
-	s.Warnings = nil
-	a, err := newAdmin(ConfigMap{logsChannelKey: h.logs}, &s, h.credentials)
+	s.Warnings, s.Cluster.Logger = nil, h.client.Log
+	a, err := newAdmin(nil, &s, h.credentials)
 	if err != nil {
 		return nil, err
 	}
+	a.logs = h.logs
 	a.orphan.Store(new(context.AfterFunc(h.life, a.Close)))
 	return a, nil
 }

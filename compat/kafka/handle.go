@@ -68,7 +68,9 @@ func (h *handle) open(conf ConfigMap, s *settings.Settings, kind string, emit fu
 	h.born, h.settings, h.emit = time.Now(), s, emit
 	h.life, h.end = context.WithCancel(context.Background())
 	config := s.Cluster
-	config.Logger = h.logger(conf)
+	if config.Logger == nil {
+		config.Logger = h.logger(conf)
+	}
 	if h.credentials == nil && s.Auth.Mechanism != "" {
 		h.credentials = newCredentials(s, emit)
 	}
