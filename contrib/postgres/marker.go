@@ -2,8 +2,10 @@ package postgres
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/admin"
@@ -21,19 +23,34 @@ var ErrInDoubt = errors.New("the outbox is in doubt")
 // Unlike a group's offset, it never expires.
 const (
 	markerKey    = "batch"
-	markerFormat = "1 %s %d" // the format's version, the outbox, the batch
+	markerFormat = "1 %s %d %x" // the format's version, the outbox, the batch, its fingerprint
 	probeKey     = "probe"
 )
 
-func marker(topic, outbox string, batch int64) semel.Message {
-	return semel.Message{Topic: topic, Partition: semel.At(0), Key: []byte(markerKey), Value: fmt.Appendf(nil, markerFormat, outbox, batch)}
+func marker(topic, outbox string, batch int64, rows []entry) semel.Message {
+	ids := make([]int64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.id
+	}
+	value := fmt.Appendf(nil, markerFormat, outbox, batch, fingerprint(ids))
+	return semel.Message{Topic: topic, Partition: semel.At(0), Key: []byte(markerKey), Value: value}
+}
+
+// fingerprint tells attempts at one batch apart, as a restored database may remember one that was aborted.
+func fingerprint(ids []int64) uint32 {
+	var data []byte
+	for _, id := range ids {
+		data = binary.BigEndian.AppendUint64(data, uint64(id))
+	}
+	return crc32.ChecksumIEEE(data)
 }
 
 // judge says whether the pending batch was published, given the last marker, which may be nil.
 func (l *lease) judge(topic string, last []byte) (published bool, err error) {
 	var outbox string
 	var batch int64
-	_, unreadable := fmt.Sscanf(string(last), markerFormat, &outbox, &batch)
+	var rows uint32
+	_, unreadable := fmt.Sscanf(string(last), markerFormat, &outbox, &batch, &rows)
 	var problem string
 	switch {
 	case last == nil && l.pending == nil:
@@ -45,7 +62,7 @@ func (l *lease) judge(topic string, last []byte) (published bool, err error) {
 		problem = "it is another outbox's, and each needs its own RelayConfig.ID"
 	case batch == l.published:
 		return false, nil
-	case batch == l.published+1 && l.pending != nil:
+	case batch == l.published+1 && l.pending != nil && rows == fingerprint(l.pending):
 		return true, nil
 	case batch < l.published:
 		problem = "Kafka has lost records that it had committed"

@@ -13,15 +13,16 @@ func TestTheMarkerDecidesOrTheRelayStops(t *testing.T) {
 		doubt              string
 	}{
 		{marker: ""},
-		{marker: "1 ours 7"},
-		{marker: "1 ours 7", pending: true},
-		{marker: "1 ours 8", pending: true, published: true},
+		{marker: "1 ours 7 27904705"},
+		{marker: "1 ours 7 27904705", pending: true},
+		{marker: "1 ours 8 27904705", pending: true, published: true},
 		{marker: "", pending: true, doubt: "has lost the marker"},
-		{marker: "1 ours 6", pending: true, doubt: "Kafka has lost"},
-		{marker: "1 ours 8", doubt: "gone back in time"},
-		{marker: "1 ours 9", pending: true, doubt: "gone back in time"},
-		{marker: "1 theirs 7", doubt: "another outbox"},
-		{marker: "2 ours 7", doubt: "another outbox"},
+		{marker: "1 ours 6 27904705", pending: true, doubt: "Kafka has lost"},
+		{marker: "1 ours 8 27904705", doubt: "gone back in time"},
+		{marker: "1 ours 9 27904705", pending: true, doubt: "gone back in time"},
+		{marker: "1 ours 8 0", pending: true, doubt: "gone back in time"}, // other rows
+		{marker: "1 theirs 7 27904705", doubt: "another outbox"},
+		{marker: "2 ours 7 27904705", doubt: "another outbox"},
 	} {
 		l := &lease{outbox: "ours", published: 7}
 		if c.pending {

@@ -128,7 +128,7 @@ func (r *relay) recover(ctx context.Context, l *lease, output *txn.Producer) err
 		err = l.settle(ctx, published)
 	}
 	if err == nil && last == nil { // from here on, no marker means a lost marker
-		err = r.commit(ctx, output, nil, marker(r.markers, l.outbox, l.published))
+		err = r.commit(ctx, output, nil, marker(r.markers, l.outbox, l.published, nil))
 	}
 	return err
 }
@@ -153,7 +153,7 @@ func (r *relay) publishAll(ctx context.Context, l *lease, output *txn.Producer) 
 			sleep(ctx, r.config.PollInterval)
 			continue
 		}
-		failure := r.commit(ctx, output, batch, marker(r.markers, l.outbox, l.published+1))
+		failure := r.commit(ctx, output, batch, marker(r.markers, l.outbox, l.published+1, batch))
 		if failure != nil && (!errors.Is(failure, semel.ErrAborted) || worthRetrying(failure)) {
 			return failure
 		}
