@@ -64,7 +64,7 @@ func (r *run) launch(s *slot, number int) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(r, err)
 	defer listener.Close()
-	l := &life{name: fmt.Sprint(s.id, ".", number)}
+	l := &life{name: fmt.Sprintf("%s.%05d", s.id, number)} // histories are loaded in the order of their names
 	args, err := json.Marshal(assignment{
 		Job: s.job.name, ID: s.id, Life: l.name, Brokers: r.cluster.Addrs(), Dir: r.dir, Pace: *pace, Control: listener.Addr().String(),
 	})
