@@ -52,10 +52,12 @@ func sinkConfig(topic string) postgres.SinkConfig {
 	}}
 }
 
-func runSink(ctx context.Context, schema *postgres.Schema, cluster semel.Cluster, topic string) error {
-	config := sinkConfig(topic)
-	config.Consumer.InstanceID = "worker"
-	return schema.RunSink(ctx, cluster, config, insert)
+func sinkWithTimeout(timeout time.Duration) job {
+	return func(ctx context.Context, schema *postgres.Schema, cluster semel.Cluster, topic string) error {
+		config := sinkConfig(topic)
+		config.Timeout, config.Consumer.InstanceID = timeout, "worker"
+		return schema.RunSink(ctx, cluster, config, insert)
+	}
 }
 
 func (s *site) awaitStored(n int) {
@@ -98,9 +100,10 @@ func sinkZombie(s *site) {
 		s.writeNumbers(topic, end, end+n)
 		end += n
 	}
-	for _, step := range []string{"before begin", "before commit"} {
+	// The first has no timeout to save it, so only the database can.
+	for kind, step := range map[string]string{"patient sink": "before begin", "sink": "before commit"} {
 		more(150)
-		zombie := s.startWorker("sink", topic, trap{step, syscall.SIGSTOP, 3})
+		zombie := s.startWorker(kind, topic, trap{step, syscall.SIGSTOP, 3})
 		zombie.AwaitOutput(s.t, sprung)
 		stop := s.background(func(ctx context.Context) error { return s.RunSink(ctx, s.cluster, sinkConfig(topic), insert) })
 		s.awaitStored(end)

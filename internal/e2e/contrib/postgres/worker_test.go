@@ -21,7 +21,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafka.Main(m, kafka.Workers{"sink": worker(runSink), "relay": worker(runRelay)})
+	kafka.Main(m, kafka.Workers{
+		"sink": worker(sinkWithTimeout(2 * time.Second)), "patient sink": worker(sinkWithTimeout(time.Hour)), "relay": worker(runRelay),
+	})
 }
 
 // trap sends its own process a signal at one step: "before" or "after" a Kafka request or
