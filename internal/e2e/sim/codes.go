@@ -111,7 +111,7 @@ func (e *event) refuse(list codes) {
 	case list.applied, err == kerr.UnknownServerError && e.dice.oneIn(2): // which says nothing of how far the broker got
 		e.forward()
 		e.fault += ", after it was applied"
-	case e.dice.oneIn(2) && e.refuseOne(err):
+	case !e.dice.oneIn(3) && e.refuseOne(err):
 		return
 	}
 	e.Fail(err)

@@ -44,6 +44,7 @@ type process struct {
 
 	ctx      context.Context // ends when the process is told to stop, or crashes
 	cancel   context.CancelFunc
+	downtime time.Duration // before its successor starts, beyond the usual
 	crashed  atomic.Bool
 	thawsAt  atomic.Int64 // in Unix nanoseconds
 	requests [kmsg.MaxKey + 1]atomic.Uint32
@@ -114,7 +115,7 @@ func (s *service) exited(p *process, err error) {
 	case s.ctx.Err() != nil, err == nil && p.ctx.Err() == nil:
 		s.finish()
 	default:
-		s.start(100*time.Millisecond + p.dice.upTo(time.Second))
+		s.start(p.downtime + 100*time.Millisecond + p.dice.upTo(time.Second))
 	}
 }
 
@@ -190,7 +191,7 @@ func (p *process) think(ctx context.Context, d dice) {
 	switch {
 	case p.storm.harsh && d.oneIn(60) && p.storm.spend():
 		p.trace.note(p.name, "dawdles")
-		sleep(ctx, transactionTimeout-500*time.Millisecond+time.Duration(d.Int64N(int64(sessionTimeout))))
+		sleep(ctx, p.txnTimeout-500*time.Millisecond+time.Duration(d.Int64N(int64(sessionTimeout))))
 	case d.oneIn(2):
 		sleep(ctx, d.upTo(30*time.Millisecond))
 	}

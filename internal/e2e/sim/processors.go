@@ -81,7 +81,7 @@ func processors(w *world) {
 	m := &model{stateful: d.oneIn(2), rejects: d.oneIn(3)}
 	config := txn.ProcessorConfig{
 		Group: group, Topics: []string{input}, Consumer: w.groupConfig(),
-		TransactionTimeout: transactionTimeout, CommitInterval: pick(d, 0, 5*time.Millisecond), Workers: pick(d, 0, 0, 3),
+		TransactionTimeout: w.txnTimeout, CommitInterval: pick(d, 0, 5*time.Millisecond), Workers: pick(d, 0, 0, 3),
 	}
 	config.Consumer.MaxPollInterval = 0
 	if m.stateful {

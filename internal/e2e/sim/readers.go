@@ -113,7 +113,7 @@ func (w *world) runGroup(inputs []string, fed func(id string), member func(*proc
 	join := func() {
 		members = append(members, w.serve(&service{name: fmt.Sprint("m", len(members)), main: member}))
 	}
-	for range pick(w.dice, 1, 1, 2) {
+	for range pick(w.dice, 1, 2, 2) {
 		join()
 	}
 	left, ends := 0, make(map[semel.TopicPartition]int64)

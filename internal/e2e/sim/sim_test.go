@@ -60,7 +60,7 @@ func TestSeeds(t *testing.T) {
 
 // mustReach is what a run must have seen for its passing to mean anything.
 func mustReach() []string {
-	all := []string{"classic group", "KIP-848 group", "prepared transaction recovered", "prepared transaction reported lost"}
+	all := []string{"classic group", "KIP-848 group", "closed during a commit", "prepared transaction recovered", "prepared transaction reported lost"}
 	for _, outcome := range []check.Outcome{check.Done, check.NotDone, check.Unknown} {
 		all = append(all, "record "+string(outcome), "transaction "+string(outcome))
 	}

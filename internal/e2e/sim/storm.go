@@ -174,8 +174,10 @@ func (e *event) span() time.Duration {
 	switch {
 	case !e.storm.harsh:
 		return e.dice.upTo(100 * time.Millisecond)
-	case e.dice.oneIn(3):
-		return requestTimeout + time.Duration(e.dice.Int64N(int64(sessionTimeout+requestTimeout)))
+	case e.dice.oneIn(5):
+		return sessionTimeout + time.Duration(e.dice.Int64N(int64(sessionTimeout)))
+	case e.dice.oneIn(4):
+		return requestTimeout + time.Duration(e.dice.Int64N(int64(sessionTimeout)))
 	}
 	return 5*time.Millisecond + e.dice.upTo(requestTimeout)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/e2e/check"
@@ -13,7 +14,7 @@ import (
 )
 
 func (p *process) txnConfig() txn.Config {
-	return txn.Config{ID: p.service.name, Timeout: transactionTimeout, Producer: p.producerConfig()}
+	return txn.Config{ID: p.service.name, Timeout: p.txnTimeout, Producer: p.producerConfig()}
 }
 
 func (p *process) newProducer(config txn.Config) (client *txn.Producer, err error) {
@@ -147,6 +148,25 @@ func (w *writer) byHand(client *txn.Producer, name string) error {
 		return err
 	}
 	w.history.Commit(name)
+	if w.storm.harsh && w.dice.oneIn(8) && w.storm.spend() {
+		return w.commitWhileClosing(client, tx, name)
+	}
+	return w.commit(tx, name)
+}
+
+// commitWhileClosing has Close race with Commit, both under a context that ends at any moment.
+func (w *writer) commitWhileClosing(client *txn.Producer, tx *txn.Tx, name string) error {
+	w.trace.count("closed during a commit")
+	ctx, cancel := context.WithTimeout(w.ctx, w.dice.upTo(20*time.Millisecond))
+	defer cancel()
+	delay := w.dice.upTo(10 * time.Millisecond)
+	var closing sync.WaitGroup
+	closing.Go(func() {
+		sleep(ctx, delay)
+		_ = w.within(ctx, time.Minute, "Close", client.Close) // Commit tells the outcome
+	})
+	w.history.Ended(name, w.within(ctx, time.Minute, "Commit "+name, tx.Commit))
+	closing.Wait()
 	return w.commit(tx, name)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/txn"
@@ -68,9 +69,10 @@ func (w *writer) checkpoint(client *txn.Producer, disk *checkpoint, name string)
 	return err
 }
 
-// mayCrash crashes between two calls, where no request would.
+// mayCrash crashes between two calls, where no request would, and may stay down past the timeout.
 func (w *writer) mayCrash() {
-	if w.storm.harsh && w.dice.oneIn(8) && w.storm.spend() {
+	if w.storm.harsh && w.dice.oneIn(4) && w.storm.spend() {
+		w.downtime = pick(w.dice, 0, w.txnTimeout+time.Second)
 		w.trace.note(w.name, "crashes")
 		w.crash()
 	}

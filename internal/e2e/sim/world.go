@@ -26,11 +26,10 @@ import (
 
 // Timeouts are short, because every heartbeat and retry within them costs real time.
 const (
-	requestTimeout     = time.Second
-	transactionTimeout = 3 * time.Second
-	sessionTimeout     = 4 * time.Second
-	heartbeatInterval  = time.Second
-	rebalanceTimeout   = 8 * time.Second
+	requestTimeout    = time.Second
+	sessionTimeout    = 4 * time.Second
+	heartbeatInterval = time.Second
+	rebalanceTimeout  = 8 * time.Second
 
 	stormLimit = 20 * time.Second      // no fault begins later
 	patience   = 3 * time.Minute       // for the work to finish
@@ -67,6 +66,7 @@ type world struct {
 	trace        *trace
 	storm        *storm
 	brokers      int32
+	txnTimeout   time.Duration // shorter than a group session, or long enough to outlive one
 	partitions   int32
 	modern       bool // the brokers have KIP-848 and transaction protocol v2
 	nearOverflow bool // producers begin a few epochs from the last
@@ -98,6 +98,7 @@ func run(t *testing.T, seed uint64, tr *trace) []check.Problem {
 	defer cancel()
 	w.ctx = ctx
 	load := workloadOf(seed)
+	w.txnTimeout = pick(w.dice, sessionTimeout-time.Second, 3*sessionTimeout)
 	w.startCluster(t)
 	w.storm = newStorm(w, load)
 	tr.note("world", "workload "+load.name)
@@ -143,7 +144,7 @@ func (w *world) settle() {
 	w.storm.stop()
 	w.cluster.Settle()
 	if w.storm.harsh && w.cluster.Busy() {
-		time.Sleep(transactionTimeout + time.Second)
+		time.Sleep(w.txnTimeout + time.Second)
 	}
 	synctest.Wait()
 }
