@@ -198,3 +198,24 @@ func TestCollidingVerificationsCostNoPauseAndNoEpoch(t *testing.T) {
 		require.NoError(t, p.Close(ctx))
 	})
 }
+
+// While the last transaction's markers are being written, a v2 coordinator calls an abort under the next epoch fenced.
+func TestAbortBehindSlowMarkersIsNoTakeover(t *testing.T) {
+	config := inAndOut(1)
+	config.MarkerDelay = func() time.Duration { return 5 * time.Second }
+	fake.EachProtocol(t, config, func(t *testing.T, c *fake.Cluster) {
+		cluster, network := c.Connect()
+		ctx := t.Context()
+		p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: "a"})
+		require.NoError(t, err)
+		defer p.Close(ctx)
+		require.NoError(t, p.Do(ctx, sending(ctx, "out", "first")))
+		network.Once(kmsg.AddPartitionsToTxn, faultnet.DropRequest)
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		require.ErrorIs(t, p.Do(brief, sending(brief, "out", "given up")), semel.ErrAborted)
+
+		require.NoError(t, p.Do(ctx, sending(ctx, "out", "next")))
+		assert.Equal(t, []string{"first", "next"}, c.Values("out"))
+	})
+}
