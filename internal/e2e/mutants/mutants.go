@@ -29,7 +29,7 @@ var mutants = []mutant{
 		"identity != w.proven || ", "",
 	},
 	{
-		"let sequences go negative", "idempotent", "internal/send/batch.go",
+		"do not wrap sequences", "idempotent", "internal/send/batch.go",
 		"(sequence + n) & math.MaxInt32", "min(sequence+n, math.MaxInt32)",
 	},
 	{
