@@ -62,7 +62,7 @@ func (c *Client) createTopic(ctx context.Context, spec TopicSpec) error {
 	req := &protocol.CreateTopicsRequest{
 		Topics: []protocol.CreateTopicsRequestCreatableTopic{topic}, TimeoutMs: int32(changeTimeout.Milliseconds()), ValidateOnly: spec.ValidateOnly,
 	}
-	return change(ctx, c, spec.Name, req, func(resp *protocol.CreateTopicsResponse) error {
+	return change(ctx, c, "Create", spec.Name, req, func(resp *protocol.CreateTopicsResponse) error {
 		result, err := sole(resp.Topics)
 		return cmp.Or(err, refusal(result.ErrorCode, result.ErrorMessage))
 	})
@@ -75,7 +75,7 @@ func (c *Client) DeleteTopics(ctx context.Context, topics ...string) error {
 		req := &protocol.DeleteTopicsRequest{
 			Topics: []protocol.DeleteTopicsRequestDeleteTopicState{{Name: name}}, TopicNames: []string{name}, TimeoutMs: int32(changeTimeout.Milliseconds()),
 		}
-		err := change(ctx, c, name, req, func(resp *protocol.DeleteTopicsResponse) error {
+		err := change(ctx, c, "Delete", name, req, func(resp *protocol.DeleteTopicsResponse) error {
 			result, err := sole(resp.Responses)
 			return cmp.Or(err, refusal(result.ErrorCode, result.ErrorMessage))
 		})
@@ -88,7 +88,7 @@ func (c *Client) DeleteTopics(ctx context.Context, topics ...string) error {
 
 // change has the controller change a topic. It sends req again only when it is sure to have had no effect:
 // a second delete could remove a topic that someone has made since.
-func change[R protocol.Response](ctx context.Context, c *Client, topic string, req protocol.RequestFor[R], outcome func(R) error) error {
+func change[R protocol.Response](ctx context.Context, c *Client, operation, topic string, req protocol.RequestFor[R], outcome func(R) error) error {
 	if err := cluster.CheckTopic(topic); err != nil {
 		return err
 	}
@@ -102,6 +102,8 @@ func change[R protocol.Response](ctx context.Context, c *Client, topic string, r
 			return inDoubt(err)
 		}
 		switch err = outcome(resp); cluster.Code(err) {
+		case protocol.ErrTopicAuthorizationFailed:
+			return cluster.TopicError(topic, operation, protocol.ErrTopicAuthorizationFailed)
 		case protocol.ErrRequestTimedOut:
 			return inDoubt(err)
 		case protocol.ErrUnknownTopicOrPartition:
