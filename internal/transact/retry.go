@@ -13,8 +13,8 @@ import (
 // markers, which takes about one replicated write. Go rounds a shorter sleep up to a
 // millisecond, so the first retries are paced by the round trip alone.
 const (
-	eagerRetries = 8
-	briefRetries = 24
+	eagerRetries = 16
+	briefRetries = 16
 	briefPause   = 100 * time.Microsecond
 )
 
