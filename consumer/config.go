@@ -48,12 +48,12 @@ type Config struct {
 	// valid only until the next Poll.
 	ReuseBuffers bool
 	// BufferBytes bounds the memory for fetched records, decompressed ones included. One record
-	// batch from each broker is let through even if it is larger. Default 128 MiB, which is
+	// batch from each broker is let through even if it is larger. Default 256 MiB, which is
 	// approached only if brokers are far or many partitions are paused.
 	BufferBytes int
 	// MaxBatchBytes refuses a record batch that decompresses to more. Default 64 MiB.
 	MaxBatchBytes int
-	// FetchMaxBytes caps a fetch, which is 2 MiB unless the broker is far. Default 32 MiB.
+	// FetchMaxBytes caps a fetch, which is 2 to 8 MiB unless the broker is far. Default 64 MiB.
 	FetchMaxBytes int
 	// PartitionMaxBytes caps one partition's share of a fetch. Default FetchMaxBytes.
 	PartitionMaxBytes int

@@ -24,7 +24,7 @@ type ProcessorConfig struct {
 	// Workers is how many partitions are handled side by side, each in order. Default 1.
 	Workers int
 	// CommitInterval is the longest that finished work waits to be committed. It is committed
-	// sooner when the input runs dry, or a quarter of Producer.BufferBytes has gathered. Default 100 ms.
+	// sooner when the input runs dry, or about 8 MiB have gathered. Default 100 ms.
 	CommitInterval time.Duration
 	// TransactionTimeout bounds one commit, and so how long a crash can hold up
 	// read_committed consumers. Time spent in handlers does not count. Default 10 s.
@@ -47,7 +47,8 @@ type ProcessorConfig struct {
 
 	// OnEnd is told of each finished transaction, in order, on a goroutine of its own.
 	OnEnd func(Result)
-	// Producer tunes the output.
+	// Producer tunes the output. A transaction takes at most a quarter of its BufferBytes,
+	// which defaults to 256 MiB here and is approached only if brokers are far.
 	Producer producer.Config
 	// Consumer tunes the input. Settings that contradict the Processor are refused.
 	Consumer consumer.Config

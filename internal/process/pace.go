@@ -5,11 +5,13 @@ import (
 	"time"
 )
 
-// A transaction must be sent within its timeout, however low a quota or slow a link. So the
-// bytes that may gather for one follow how long the last took.
-
-// minStageLimit is the least that is worth a transaction.
-const minStageLimit = 16 << 10
+// The bytes that may gather for a transaction follow how long the last took. It must be sent
+// within its timeout, however low a quota, and be large enough to repay its round trips.
+const (
+	minStageLimit   = 16 << 10
+	usualStageLimit = 8 << 20
+	farCommit       = 200 * time.Millisecond // a commit that takes longer is mostly waiting
+)
 
 // errTooMuch ends a run whose transaction keeps timing out though records get through. Its
 // state changes cannot be split, so the next run does the work again.
@@ -25,8 +27,13 @@ func (c *committer) pace(bytes int64, took time.Duration) {
 	switch limit, timeout := c.stageLimit.Load(), c.config.Session.Timeout; {
 	case took > timeout/2:
 		c.setStageLimit(min(bytes, limit) / 2)
-	case took < timeout/4:
-		c.setStageLimit(2 * limit)
+	case took > timeout/4:
+	case limit < usualStageLimit:
+		c.setStageLimit(min(2*limit, usualStageLimit))
+	case took > farCommit && bytes >= limit:
+		c.setStageLimit(4 * limit)
+	case took < farCommit/2:
+		c.setStageLimit(max(limit/2, usualStageLimit))
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -58,7 +57,7 @@ func New(to semel.Cluster, config Config, handler Handler) (*Processor, error) {
 	}
 	client.Close()
 	p := &Processor{cluster: to, config: config, handler: handler}
-	p.setStageLimit(math.MaxInt64)
+	p.setStageLimit(usualStageLimit)
 	return p, nil
 }
 

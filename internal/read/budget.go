@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	// baseFetchBytes is what a fetch asks for while the broker is near: enough to make its
-	// cost small, and little enough to keep the heap small and the data in the cache.
+	// baseFetchBytes is what a fetch asks for at first, and per millisecond of a long round trip.
 	baseFetchBytes = 2 << 20
+	// backlogFetchBytes is for a reader that outruns the fetches. Each is a new buffer, so
+	// larger ones mean fewer garbage collections.
+	backlogFetchBytes = 8 << 20
 	// minReuseBytes is the smallest buffer that is worth recycling.
 	minReuseBytes = 16 << 10
 	maxIdle       = 8 // buffers
@@ -72,11 +74,14 @@ func (c *Consumer) evict(g *Grant) {
 // adapt sizes fetches so that the round trip is a small part of each: up to baseFetchBytes for
 // each millisecond of it, as long as the user is left waiting. It follows a full response.
 func (c *Consumer) adapt(roundTrip time.Duration) {
-	size := int64(c.fetchSize())
-	if c.tally.deliverable == 0 {
-		size *= 4
+	size := baseFetchBytes * roundTrip.Milliseconds()
+	if !c.options.Unmanaged && c.config.Commits != InTransaction { // those go at the pace of their commits
+		size = max(size, backlogFetchBytes)
 	}
-	c.fetchBytes = int(max(baseFetchBytes, min(size, baseFetchBytes*roundTrip.Milliseconds(), int64(c.maxFetchBytes()))))
+	if c.tally.deliverable > 0 {
+		size = min(size, int64(c.fetchSize()))
+	}
+	c.fetchBytes = int(max(baseFetchBytes, min(size, int64(c.maxFetchBytes()))))
 }
 
 // allocate is called without mu.

@@ -218,9 +218,9 @@ func (c *Config) fill(options Options) error {
 	return cmp.Or(
 		cluster.Default(&c.AutoCommitInterval, "AutoCommitInterval", 5*time.Second),
 		cluster.Default(&c.MaxPollRecords, "MaxPollRecords", 0),
-		cluster.Default(&c.BufferBytes, "BufferBytes", 128<<20),
+		cluster.Default(&c.BufferBytes, "BufferBytes", 256<<20),
 		cluster.Default(&c.MaxBatchBytes, "MaxBatchBytes", 64<<20),
-		cluster.Default(&c.FetchMaxBytes, "FetchMaxBytes", 32<<20),
+		cluster.Default(&c.FetchMaxBytes, "FetchMaxBytes", 64<<20),
 		cluster.Default(&c.PartitionMaxBytes, "PartitionMaxBytes", c.FetchMaxBytes),
 		cluster.Default(&c.FetchMinBytes, "FetchMinBytes", 1),
 		cluster.Default(&c.FetchMaxWait, "FetchMaxWait", wait),

@@ -116,45 +116,77 @@ func (p *Producer) CheckSize(topic string, bodySize int) error {
 }
 
 // makeRoom grows the open batch or starts another. It lets go of the lock while it waits.
+// It would rather wait than close a small batch: a broker's work goes by batches.
 func (r *Round) makeRoom(ctx context.Context, part *Partition, need int) (*batch, error) {
 	p, budget := r.producer, r.producer.opts.Budget
 	if err := p.CheckSize(part.Topic, need-protocol.MaxRecordPrefixSize); err != nil {
 		return nil, err
 	}
-	if err := r.refusal(); err != nil {
-		return nil, err
-	}
-	limit := int(part.topic.batchLimit.Load())
-	if b := part.open; b != nil {
-		if len(b.bytes)+need <= limit && b.grow(budget, min(max(4*len(b.bytes), len(b.bytes)+need), limit), limit) {
+	credit := 0 // taken from the budget by waiting
+	defer func() { budget.give(credit) }()
+	for waited := false; ; waited = true {
+		if err := r.refusal(); err != nil {
+			return nil, err
+		}
+		if b := part.open; b != nil && len(b.bytes)+need <= b.room {
 			return b, nil
 		}
-		r.sendFull(part)
-	}
-	least := protocol.BatchHeaderSize + need
-	size := max(least, min(part.lastSize, limit))
-	slowCallbacks := p.Callbacks.behind(budget.limit / bytesPerCallback)
-	scarce := slowCallbacks || !budget.tryTake(budget.cost(size))
-	if scarce {
-		size = max(least, min(size, budget.limit/64)) // under pressure, leave room for other partitions
+		size, limit, cost := r.nextBuffer(part, need, credit)
+		slowCallbacks := !waited && p.Callbacks.behind(budget.limit/bytesPerCallback)
+		if !slowCallbacks && (cost <= credit || budget.tryTake(cost-credit)) {
+			credit = max(credit-cost, 0)
+			return r.useBuffer(part, size, limit, waited)
+		}
+		budget.give(credit)
+		credit = 0
 		part.mu.Unlock()
-		err := r.awaitBudget(ctx, budget.cost(size), slowCallbacks)
+		err := r.awaitBudget(ctx, cost, slowCallbacks)
 		part.mu.Lock()
 		if err != nil {
 			return nil, err
 		}
-		if b := part.open; b != nil && len(b.bytes)+need <= b.room && b.tracker.round == r {
-			budget.give(budget.cost(size))
-			return b, nil
-		}
+		credit = cost
 	}
-	b, err := r.startBatch(part, size, max(least, limit))
-	if err == nil && scarce && !b.ripe { // others may be waiting for its room
+}
+
+// nextBuffer closes the open batch if the record must not join it, and sizes the buffer that takes the record.
+func (r *Round) nextBuffer(part *Partition, need, credit int) (size, limit, cost int) {
+	budget := r.producer.opts.Budget
+	limit = int(part.topic.batchLimit.Load())
+	if b := part.open; b != nil {
+		if len(b.bytes)+need <= limit {
+			size = max(min(2*b.tracker.charge, limit), b.tracker.charge, len(b.bytes)+need)
+			return size, limit, budget.cost(size) - b.tracker.charge
+		}
+		r.sendFull(part)
+	}
+	least := protocol.BatchHeaderSize + need
+	size = min(part.lastSize, limit, budget.limit/16) // a guess must leave room for other partitions
+	if credit > 0 {
+		size = min(size, credit)
+	}
+	size = max(size, least)
+	return size, max(limit, least), budget.cost(size)
+}
+
+// useBuffer moves the open batch to a buffer that has been paid for, or starts a batch in it.
+func (r *Round) useBuffer(part *Partition, size, limit int, scarce bool) (b *batch, err error) {
+	if b = part.open; b != nil {
+		old := b.buffer
+		b.buffer = newBuffer(size)
+		b.bytes = append(b.bytes, old.bytes...)
+		old.free()
+		b.tracker.charge = r.producer.opts.Budget.cost(size)
+		b.room = min(b.tracker.charge, limit)
+	} else if b, err = r.startBatch(part, size, limit); err != nil {
+		return nil, err
+	}
+	if scarce && !b.ripe { // others may be waiting for its room
 		b.ripe = true
 		part.schedule()
 		r.signalDue()
 	}
-	return b, err
+	return b, nil
 }
 
 // bytesPerCallback is the memory that a waiting OnDone function is taken to hold.
@@ -175,21 +207,6 @@ func (r *Round) awaitBudget(ctx context.Context, cost int, slowCallbacks bool) e
 	return nil
 }
 
-// grow moves the batch to a larger buffer, if the budget allows that now.
-func (b *batch) grow(budget *Budget, size, limit int) bool {
-	size = max(size, b.tracker.charge)
-	cost := budget.cost(size)
-	if !budget.tryTake(cost - b.tracker.charge) {
-		return false
-	}
-	old := b.buffer
-	b.buffer = newBuffer(size)
-	b.bytes = append(b.bytes, old.bytes...)
-	old.free()
-	b.tracker.charge, b.room = cost, min(cost, limit)
-	return true
-}
-
 // startBatch opens a batch whose cost has been taken from the budget.
 func (r *Round) startBatch(part *Partition, size, limit int) (*batch, error) {
 	p := r.producer
@@ -199,7 +216,6 @@ func (r *Round) startBatch(part *Partition, size, limit int) (*batch, error) {
 		p.opts.Budget.give(t.charge)
 		return nil, err
 	}
-	part.closeOpen()
 	b := &t.batch
 	*b = batch{buffer: newBuffer(size), tracker: t, room: min(t.charge, limit), ripe: p.opts.hold == 0}
 	b.bytes = b.bytes[:protocol.BatchHeaderSize]

@@ -81,6 +81,21 @@ func (r *Round) Newcomers() []*Partition {
 	return parts
 }
 
+// OneLeader reports whether one broker is known to lead all the partitions.
+func OneLeader(parts []*Partition) bool {
+	var leader *sink
+	for _, part := range parts {
+		part.mu.Lock()
+		s := part.sink
+		part.mu.Unlock()
+		if s == nil || leader != nil && s != leader {
+			return false
+		}
+		leader = s
+	}
+	return true
+}
+
 // Admit lets the batches of registered partitions go.
 func (r *Round) Admit(parts []*Partition) {
 	r.probes = r.probes[:0]

@@ -175,7 +175,7 @@ func (s *sink) takeListed(spare []*Partition) []*Partition {
 }
 
 // maxRequestSize ends a request once it is this large, to keep several in flight.
-const maxRequestSize = 2 << 20
+const maxRequestSize = 4 << 20
 
 func (s *sink) send(pipe *cluster.Pipeline) {
 	f := s.newFlight()

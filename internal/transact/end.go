@@ -109,11 +109,15 @@ func (s *Session) endTxn(ctx context.Context, identity *send.Identity, v2, commi
 	if v2 {
 		opts = cluster.Options{MinVersion: endTxnV2}
 	}
+	began := time.Now()
 	resp, err := cluster.CallWith(ctx, s.coordinator, &protocol.EndTxnRequest{
 		TransactionalID: s.config.ID, ProducerID: identity.ID, ProducerEpoch: identity.Epoch, Committed: commit,
 	}, opts)
 	if err != nil {
 		return nil, err
+	}
+	if took := max(time.Since(began), 1); s.quickestEnd == 0 || took < s.quickestEnd {
+		s.quickestEnd = took
 	}
 	if resp.ErrorCode != 0 || resp.ProducerID < 0 || resp.ProducerEpoch < 0 {
 		return nil, s.explain(resp.ErrorCode, "")

@@ -28,7 +28,7 @@ func (tx *Tx) Prepare(ctx context.Context) (string, error) {
 			return err
 		}
 		t := token{ID: tx.session.config.ID, Protocol: emptyProtocol}
-		if tx.registered {
+		if !tx.openedAt.IsZero() {
 			if !tx.deadline.Stop() { // from here on, only the broker may give up on it
 				return tx.timeoutError(nil)
 			}

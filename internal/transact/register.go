@@ -27,7 +27,12 @@ func (tx *Tx) register(group string) error {
 	if len(parts) == 0 && !newGroup {
 		return nil
 	}
-	if tx.v2 && tx.registered {
+	if tx.v2 && !newGroup && tx.openedAt.IsZero() && tx.session.quickestEnd > leaderBackoff && send.OneLeader(parts) {
+		tx.opened(time.Now()) // so far away, even that sleep costs less than a round trip
+		tx.Round.Admit(parts)
+		return nil
+	}
+	if tx.v2 && !tx.openedAt.IsZero() {
 		ctx, cancel := context.WithTimeout(tx.doomed, leaderBackoff)
 		tx.Round.AwaitAdmitted(ctx)
 		cancel()

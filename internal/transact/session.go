@@ -37,7 +37,9 @@ type Session struct {
 	turn     chan struct{}
 	identity *send.Identity
 	v2       bool
-	groups   map[string]*cluster.Coordinator
+	// quickestEnd is the least time that an EndTxn has taken, or 0: a bound on the round trip.
+	quickestEnd time.Duration
+	groups      map[string]*cluster.Coordinator
 
 	mu      sync.Mutex
 	current *Tx   // the newest transaction

@@ -112,7 +112,7 @@ func mainTable() []workload {
 			targets: []target{{metric: p50, against: peers, factor: 1}, {metric: p99, against: peers, factor: 1}, lean},
 		}, {
 			name: "idle", title: "An idle Processor", cells: cells(semel),
-			job:     job.Job{Kind: job.Idle, Count: 12, Limit: 3 * time.Second},
+			job:     job.Job{Kind: job.Idle, Count: 12, Limit: 10 * time.Second},
 			targets: []target{{metric: core, factor: 0.1}},
 		}}
 }
