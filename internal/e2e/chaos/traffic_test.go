@@ -37,7 +37,9 @@ func (r *run) feed(stop context.Context) {
 		r.history.Send(check.Write{Writer: "feeder", Topic: input, ID: id})
 		d, err := p.Send(ctx, semel.Message{Topic: input, Key: fmt.Append(nil, "key-", n%101), Value: []byte(id)})
 		require.NoError(r, err)
-		d.OnDone(func(receipt producer.Receipt, err error) { r.history.Stored(id, receipt.Partition, receipt.Offset, err) })
+		d.OnDone(func(receipt producer.Receipt, err error) {
+			r.history.Stored(id, receipt.Partition, receipt.Offset, err)
+		})
 	}
 }
 
