@@ -10,6 +10,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/internal/read"
 	"github.com/semel/semel/protocol"
 )
@@ -77,22 +78,23 @@ func (tx *Tx) sendOffsets(offsets semel.Offsets, member Member) error {
 }
 
 func (tx *Tx) offsetsRequest(asked []semel.TopicPartition, offsets semel.Offsets) (*protocol.TxnOffsetCommitRequest, error) {
-	req := &protocol.TxnOffsetCommitRequest{TransactionalID: tx.session.config.ID, ProducerID: tx.identity.ID, ProducerEpoch: tx.identity.Epoch}
-	for i, tp := range asked {
-		position := offsets[tp]
+	for tp, position := range offsets {
 		if position.Offset < 0 || tp.Partition < 0 {
 			return nil, fmt.Errorf("cannot commit offset %d of %v: neither may be negative", position.Offset, tp)
 		}
-		if i == 0 || tp.Topic != asked[i-1].Topic {
-			req.Topics = append(req.Topics, protocol.TxnOffsetCommitRequestTopic{Name: tp.Topic})
-		}
-		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions, protocol.TxnOffsetCommitRequestPartition{
-			PartitionIndex: tp.Partition, CommittedOffset: position.Offset,
-			CommittedLeaderEpoch: position.LeaderEpoch(), CommittedMetadata: position.Metadata,
-		})
 	}
-	return req, nil
+	return &protocol.TxnOffsetCommitRequest{
+		TransactionalID: tx.session.config.ID, ProducerID: tx.identity.ID, ProducerEpoch: tx.identity.Epoch,
+		Topics: group.ByTopic(asked, func(tp semel.TopicPartition) protocol.TxnOffsetCommitRequestPartition {
+			position := offsets[tp]
+			return protocol.TxnOffsetCommitRequestPartition{
+				PartitionIndex: tp.Partition, CommittedOffset: position.Offset,
+				CommittedLeaderEpoch: position.LeaderEpoch(), CommittedMetadata: position.Metadata,
+			}
+		}, func(topic string, partitions []protocol.TxnOffsetCommitRequestPartition) protocol.TxnOffsetCommitRequestTopic {
+			return protocol.TxnOffsetCommitRequestTopic{Name: topic, Partitions: partitions}
+		}),
+	}, nil
 }
 
 func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.TopicPartition, group semel.GroupMetadata) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
+	"github.com/semel/semel/internal/group"
 	"github.com/semel/semel/internal/send"
 	"github.com/semel/semel/protocol"
 )
@@ -82,17 +83,16 @@ func worthAnotherTransaction(err error) error {
 
 func (tx *Tx) addPartitions(parts []*send.Partition) error {
 	s := tx.session
-	req := &protocol.AddPartitionsToTxnRequest{
-		V3AndBelowTransactionalID: s.config.ID, V3AndBelowProducerID: tx.identity.ID, V3AndBelowProducerEpoch: tx.identity.Epoch,
-	}
-	slices.SortFunc(parts, func(a, b *send.Partition) int { return a.Compare(b.TopicPartition) })
 	asked := make([]semel.TopicPartition, len(parts))
 	for i, part := range parts {
-		if i == 0 || part.Topic != parts[i-1].Topic {
-			req.V3AndBelowTopics = append(req.V3AndBelowTopics, protocol.AddPartitionsToTxnRequestAddPartitionsToTxnTopic{Name: part.Topic})
-		}
-		topic := &req.V3AndBelowTopics[len(req.V3AndBelowTopics)-1]
-		topic.Partitions, asked[i] = append(topic.Partitions, part.Partition), part.TopicPartition
+		asked[i] = part.TopicPartition
+	}
+	slices.SortFunc(asked, semel.TopicPartition.Compare)
+	req := &protocol.AddPartitionsToTxnRequest{
+		V3AndBelowTransactionalID: s.config.ID, V3AndBelowProducerID: tx.identity.ID, V3AndBelowProducerEpoch: tx.identity.Epoch,
+		V3AndBelowTopics: group.ByTopic(asked, group.Number, func(topic string, numbers []int32) protocol.AddPartitionsToTxnRequestAddPartitionsToTxnTopic {
+			return protocol.AddPartitionsToTxnRequestAddPartitionsToTxnTopic{Name: topic, Partitions: numbers}
+		}),
 	}
 	return tx.registration(func() error {
 		resp, err := cluster.Call(tx.wire, s.coordinator, req)
