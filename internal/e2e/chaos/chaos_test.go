@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -35,6 +36,8 @@ const (
 	partitions = 6
 	// timeout is that of transactions and of group sessions. Freezes and cuts outlast it.
 	timeout = 4 * time.Second
+	// The brokers have a SASL listener whose sessions are shorter still.
+	saslListener, saslUser, saslPassword = "BRIEF", "worker", "secret"
 )
 
 func TestMain(m *testing.M) { kafka.Main(m, kafka.Workers{"worker": work}) }
@@ -42,11 +45,12 @@ func TestMain(m *testing.M) { kafka.Main(m, kafka.Workers{"worker": work}) }
 // run is one chaos run, as the test process sees it.
 type run struct {
 	*testing.T
-	cluster *kafka.Cluster
-	dir     string
-	history *check.History
-	slots   []*slot
-	stuck   atomic.Bool // a goal was missed, so the others are not worth waiting for
+	cluster  *kafka.Cluster
+	database *pgxpool.Pool
+	dir      string
+	history  *check.History
+	slots    []*slot
+	stuck    atomic.Bool // a goal was missed, so the others are not worth waiting for
 
 	mu    sync.Mutex
 	tally map[string]int
@@ -60,6 +64,7 @@ func TestNothingIsLostOrDuplicated(t *testing.T) {
 		r.dir = filepath.Join(*keep, fmt.Sprint(*protocol, "-", time.Now().Unix()))
 		require.NoError(t, os.MkdirAll(r.dir, 0o755))
 	}
+	r.startDatabase()
 	r.startCluster()
 	defer r.keepBrokerLogs()
 	stopReading, stopWorkers, stopFeeding := r.background(r.read), r.startWorkers(), r.background(r.feed)
@@ -83,7 +88,13 @@ func (r *run) startCluster() {
 		"group.consumer.session.timeout.ms": fmt.Sprint(timeout.Milliseconds()),
 		// A busy machine must not take a second broker away: Kafka 4.4.0 loses the markers of leaderless partitions.
 		"broker.session.timeout.ms": "6000",
+
+		"listener.name.brief.sasl.enabled.mechanisms":         "PLAIN",
+		"listener.name.brief.plain.connections.max.reauth.ms": "3000",
+		"listener.name.brief.plain.sasl.jaas.config": fmt.Sprintf(
+			"org.apache.kafka.common.security.plain.PlainLoginModule required user_%s=%q;", saslUser, saslPassword),
 	}}
+	config.Listeners = []kafka.Listener{{Name: saslListener, Protocol: "SASL_PLAINTEXT"}}
 	if *protocol == "classic" {
 		config.TransactionVersion = 1
 	}
@@ -94,6 +105,14 @@ func (r *run) startCluster() {
 			r.cluster.CreateTopic(r, topic, 3)
 		}
 	}
+}
+
+// addrs returns where a job finds the brokers, in order of node ID.
+func (r *run) addrs(j job) []string {
+	if j.sasl {
+		return r.cluster.ListenerAddrs(saslListener)
+	}
+	return r.cluster.Addrs()
 }
 
 // background runs task until the result is called or the test ends.
@@ -138,6 +157,9 @@ func (r *run) awaitProgress(when string) {
 		process := s.current().Process
 		commits := len(process.Stdout())
 		r.reach(fmt.Sprint(s.id, " goes on ", when, " at ", began.Format(time.TimeOnly)), func() bool {
+			if s.job.name == sink || s.job.name == relay {
+				return r.passedThroughDatabase(ends)
+			}
 			if s.job.model == nil {
 				return len(s.current().Stdout()) > commits || s.current().Process != process && s.current().Stdout() != ""
 			}
@@ -181,6 +203,7 @@ func (r *run) judge() {
 		r.Error(problem)
 	}
 	r.Logf("the checker found %d problems", len(problems))
+	r.judgeDatabase()
 	r.summarize(topics)
 }
 
@@ -198,6 +221,7 @@ func (r *run) summarize(topics []string) {
 		allAborted += aborted
 	}
 	assert.Positive(r, allAborted, "no fault hit an open transaction")
+	assert.Positive(r, r.tally[renewedMark], "no worker re-authenticated")
 }
 
 func (r *run) keepBrokerLogs() {

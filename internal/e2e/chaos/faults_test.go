@@ -56,10 +56,12 @@ func (n nemesis) trap(event string, action action) *life {
 		s, requests := pick(n, n.slots...), []kmsg.Key{kmsg.Produce, kmsg.EndTxn}
 		if s.job.model != nil {
 			requests = append(requests, kmsg.TxnOffsetCommit)
+		} else if s.job.name == sink {
+			requests = []kmsg.Key{insertion}
 		}
-		victim, o := s.current(), order{Action: action, At: pick(n, requests...), After: n.IntN(2) == 0}
+		victim, o := s.current(), order{Action: action, At: pick(n, requests...), After: n.IntN(2) == 0 || s.job.name == sink}
 		if victim.order(o) {
-			n.note(event, fmt.Sprintf("%s at %s, applied: %t", victim.name, o.At.Name(), o.After))
+			n.note(event, fmt.Sprintf("%s at %s, applied: %t", victim.name, o.step(), o.After))
 			return victim
 		}
 		require.Less(n, time.Since(began), kafka.Patience, "no worker runs transactions")
@@ -89,33 +91,42 @@ func (n nemesis) stopWorker() {
 	_ = victim.Stop(n) // its supervisor judges the outcome
 }
 
-func (n nemesis) member() *slot {
+// member picks a worker that has both a group and transactions, or else is of the job named.
+func (n nemesis) member(or string) *slot {
 	for {
-		if s := pick(n, n.slots...); s.job.model != nil {
+		if s := pick(n, n.slots...); s.job.model != nil || s.job.name == or {
 			return s
 		}
 	}
 }
 
 func (n nemesis) cutOffTxnCoordinator() {
-	s := n.member()
-	n.cutOff(s, "transaction coordinator", n.cluster.TxnCoordinator(n, s.id))
+	s := n.member(relay)
+	id := s.id
+	if s.job.name == relay {
+		id = relay
+	}
+	n.cutOff(s, "transaction coordinator", n.cluster.TxnCoordinator(n, id))
 }
 
 func (n nemesis) cutOffGroupCoordinator() {
-	s := n.member()
+	s := n.member(sink)
 	n.cutOff(s, "group coordinator", n.cluster.GroupCoordinator(n, s.job.name))
 }
 
 func (n nemesis) cutOffLeader() {
 	s := pick(n, n.slots...)
-	n.cutOff(s, "leader of an output", n.cluster.Leader(n, s.job.output(), n.Int32N(3)))
+	topic := s.job.output()
+	if s.job.name == sink {
+		topic = input
+	}
+	n.cutOff(s, "leader of a partition", n.cluster.Leader(n, topic, n.Int32N(3)))
 }
 
 // cutOff parts one worker from one broker, by refusing its connections or by holding its bytes to deliver them late.
 func (n nemesis) cutOff(s *slot, role string, node int32) {
 	victim, how := s.current(), pick(n, refuse, stall)
-	if victim.order(order{Action: how, Addr: n.cluster.Addr(node)}) {
+	if victim.order(order{Action: how, Addr: n.addrs(s.job)[node-1]}) {
 		n.note("worker cut off from its "+role, fmt.Sprintf("%s, broker %d, %s", victim.name, node, how))
 		n.pause(timeout/2, 2*timeout)
 	}

@@ -4,38 +4,47 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/consumer"
+	"github.com/semel/semel/contrib/pebble"
 	"github.com/semel/semel/internal/e2e/check"
 	"github.com/semel/semel/txn"
 )
 
 // job is one way to use semel. Those with a model read the input, as a group named after the job.
-// The others write records of their own, keep a history, and print a line for each commit.
+// The sink and the relay pass it through a database. The others write records of their own, keep a history,
+// and print a line for each commit.
 type job struct {
 	name      string
 	processes int
 	run       func(*worker, context.Context) error
 	model     func(job) check.Pipeline
 	rejects   bool
+	sasl      bool
 }
 
 var jobs = []job{
-	{name: "processor", processes: 2, run: (*worker).process, model: copied},
+	{name: "processor", processes: 2, run: (*worker).process, model: copied, sasl: true},
 	{name: "loop", processes: 2, run: (*worker).loop, model: copied},
 	{name: "stateful", processes: 2, run: (*worker).count, model: counted, rejects: true},
 	{name: "kip848", processes: 2, run: (*worker).countInKIP848Group, model: counted, rejects: true},
 	{name: "pool", processes: 1, run: (*worker).pool},
 	{name: "twophase", processes: 1, run: (*worker).twoPhase},
+	{name: sink, processes: 2, run: (*worker).sink},
+	{name: relay, processes: 2, run: (*worker).relay, sasl: true},
 }
 
 func (j job) output() string      { return j.name + "-out" }
 func (j job) deadLetters() string { return j.name + "-dead" }
 
 func (j job) outputs() []string {
+	if j.name == sink {
+		return nil
+	}
 	if j.rejects {
 		return []string{j.output(), j.deadLetters()}
 	}
@@ -134,7 +143,20 @@ const store = "counts"
 
 func poisonous(value string) bool { return strings.HasSuffix(value, "13") }
 
-func (w *worker) count(ctx context.Context) error { return w.countWith(ctx, w.processorConfig()) }
+// count keeps its store on disk, in a directory that the worker's next process takes over.
+func (w *worker) count(ctx context.Context) error {
+	disk, err := pebble.Open(filepath.Join(w.Dir, w.ID+".pebble"), pebble.Config{CacheBytes: 1 << 20, Logger: w.cluster.Logger})
+	if err != nil {
+		return err
+	}
+	config := w.processorConfig()
+	config.Backend = disk
+	err = w.countWith(ctx, config)
+	if closing := disk.Close(); closing != nil {
+		return closing // alone, or an error that the supervisor allows would hide it
+	}
+	return err
+}
 
 func (w *worker) countInKIP848Group(ctx context.Context) error {
 	config := w.processorConfig()

@@ -66,7 +66,8 @@ func (r *run) launch(s *slot, number int) {
 	defer listener.Close()
 	l := &life{name: fmt.Sprintf("%s.%05d", s.id, number)} // histories are loaded in the order of their names
 	args, err := json.Marshal(assignment{
-		Job: s.job.name, ID: s.id, Life: l.name, Brokers: r.cluster.Addrs(), Dir: r.dir, Pace: *pace, Control: listener.Addr().String(),
+		Job: s.job.name, ID: s.id, Life: l.name, Brokers: r.addrs(s.job), Dir: r.dir, Pace: *pace, Control: listener.Addr().String(),
+		Database: r.database.Config().ConnString(),
 	})
 	require.NoError(r, err)
 	l.Process = kafka.StartWorker(r, "worker", string(args))
@@ -105,6 +106,9 @@ func (r *run) supervise(ctx context.Context, s *slot) {
 // it unable to rule a rival out.
 func (r *run) examine(l *life) {
 	err := l.Wait(r)
+	r.mu.Lock()
+	r.tally[renewedMark] += strings.Count(l.Stderr(), renewedMark)
+	r.mu.Unlock()
 	switch {
 	case l.State().Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL:
 	case err == nil:

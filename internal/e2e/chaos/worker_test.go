@@ -24,13 +24,15 @@ import (
 const (
 	metadataInterval = 2 * time.Second
 	fencedMark       = "the worker was fenced: "
+	renewedMark      = "a SASL session was renewed"
 )
 
 // assignment is what a worker process is started with.
 type assignment struct {
 	Job, ID, Life string
 	Brokers       []string
-	Dir           string // for histories and checkpoints
+	Dir           string // for histories, checkpoints and stores
+	Database      string
 	Pace          time.Duration
 	Control       string // where orders come from
 }
@@ -53,13 +55,24 @@ type order struct {
 	After  bool // the broker gets the request first
 }
 
+// insertion stands in [order.At] for the sink's writing of rows, inside its database transaction.
+const insertion kmsg.Key = -2
+
+func (o order) step() string {
+	if o.At == insertion {
+		return "INSERT"
+	}
+	return o.At.Name()
+}
+
 // worker is a worker process, from within.
 type worker struct {
 	assignment
-	job     job
-	network *faultnet.Network
-	cluster semel.Cluster
-	history *check.History
+	job      job
+	network  *faultnet.Network
+	cluster  semel.Cluster
+	history  *check.History
+	onInsert atomic.Pointer[func()]
 }
 
 func work(ctx context.Context, args []string) error {
@@ -71,6 +84,9 @@ func work(ctx context.Context, args []string) error {
 	w.cluster = semel.Cluster{
 		Brokers: w.Brokers, Dial: w.network.Dial, MetadataInterval: metadataInterval, RequestTimeout: 5 * time.Second,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	}
+	if w.job.sasl {
+		w.useSASL()
 	}
 	control, err := net.Dial("tcp", w.Control)
 	if err != nil {
@@ -88,6 +104,24 @@ func work(ctx context.Context, args []string) error {
 		return nil
 	}
 	return err
+}
+
+// useSASL also logs renewals, which show as more handshakes than connections.
+func (w *worker) useSASL() {
+	var surplus atomic.Int64
+	w.cluster.SASL = semel.Plain(saslUser, saslPassword)
+	w.cluster.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := w.network.Dial(ctx, network, addr)
+		if err == nil {
+			surplus.Add(-1)
+		}
+		return conn, err
+	}
+	w.network.On(kmsg.SASLHandshake, func(*faultnet.Call) {
+		if surplus.Add(1) > 0 {
+			w.cluster.Logger.Info(renewedMark)
+		}
+	})
 }
 
 func (w *worker) obey(control net.Conn) {
@@ -119,15 +153,22 @@ func (w *worker) obey(control net.Conn) {
 // trap signals this process at its next request of a kind, if one comes soon.
 func (w *worker) trap(o order, signal syscall.Signal, answer func(bool)) {
 	var settled atomic.Bool
-	w.network.Once(o.At, func(c *faultnet.Call) {
-		if o.After {
-			c.Forward()
-		}
+	spring := func() {
 		if !settled.Swap(true) {
 			answer(true)
 			_ = syscall.Kill(os.Getpid(), signal)
 		}
-	})
+	}
+	if o.At == insertion {
+		w.onInsert.Store(&spring)
+	} else {
+		w.network.Once(o.At, func(c *faultnet.Call) {
+			if o.After {
+				c.Forward()
+			}
+			spring()
+		})
+	}
 	time.AfterFunc(timeout/2, func() {
 		if !settled.Swap(true) {
 			answer(false)

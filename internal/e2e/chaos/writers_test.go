@@ -107,7 +107,7 @@ func (w *worker) twoPhase(ctx context.Context) error {
 	return nil
 }
 
-// mustNotBeFenced hides ErrFenced from the supervisor's leniency: these transactions never time out.
+// mustNotBeFenced hides ErrFenced from the supervisor's leniency, for jobs that have no excuse for it.
 func mustNotBeFenced(err error) error {
 	if errors.Is(err, semel.ErrFenced) {
 		return errors.New(err.Error())

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -194,4 +196,29 @@ func TestADiskIsNotTrustedForAChangelogThatWasMadeAgain(t *testing.T) {
 	c.feed(100)
 	assert.Equal(t, 100, c.run(stale, never))
 	c.isExact()
+}
+
+func TestTheExampleRemembersKeysOverARestart(t *testing.T) {
+	c, program, dir := kafka.Shared(t, kafka.Config{}), filepath.Join(t.TempDir(), "example"), t.TempDir()
+	out, err := exec.Command("go", "build", "-C", "../../../../contrib/pebble", "-o", program, "./example").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	from, to := c.Topic(t, 1), c.Topic(t, 1)
+	for _, run := range []struct{ keys, want string }{{"aab", "ab"}, {"bac", "abc"}} {
+		for _, key := range []byte(run.keys) {
+			c.Write(t, &kgo.Record{Topic: from, Key: []byte{key}})
+		}
+		p := kafka.StartProcess(t, exec.Command(program, "-brokers", c.Bootstrap(), "-dir", dir, "-from", from, "-to", to))
+		kafka.Await(t, "the first of each key", func(context.Context) error {
+			require.True(t, p.Running(), p.Stderr())
+			var got []byte
+			for _, r := range c.Read(t, to, kafka.CommittedSoFar) {
+				got = append(got, r.Key...)
+			}
+			if string(got) != run.want {
+				return fmt.Errorf("got %q, want %q", got, run.want)
+			}
+			return nil
+		})
+		require.NoError(t, p.Stop(t))
+	}
 }

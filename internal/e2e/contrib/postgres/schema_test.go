@@ -17,6 +17,7 @@ import (
 	"github.com/semel/semel"
 	"github.com/semel/semel/consumer"
 	"github.com/semel/semel/contrib/postgres"
+	"github.com/semel/semel/internal/e2e/contrib/pgserver"
 	"github.com/semel/semel/internal/e2e/kafka"
 )
 
@@ -91,16 +92,16 @@ func leastPrivileges(s *site) {
 }
 
 // Each crash also loses the transactions that the server had not yet flushed.
-func serverCrashes(t *testing.T, db *server) {
-	s := db.site(t)
+func serverCrashes(t *testing.T, db *pgserver.Server) {
+	s := newSite(t, db)
 	topic := s.numbers(0)
 	s.enqueueNumbers(topic, 0, 2000)
 	s.exec(`CHECKPOINT`)
 	s.roundTrip(s.Schema, s.Schema, topic)
 	for crash := range 3 {
 		s.await(fmt.Sprintf(`SELECT count(*) > %d FROM received`, 100*(crash+1)))
-		db.crash()
-		db.start(t)
+		db.Crash()
+		db.Restart(t)
 	}
 	s.publishedExactly(topic, 2000)
 	s.receivedAll(2000)

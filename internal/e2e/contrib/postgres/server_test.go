@@ -4,13 +4,6 @@ package postgres_test
 import (
 	"context"
 	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"os/user"
-	"path/filepath"
-	"strconv"
-	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -19,73 +12,9 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/contrib/postgres"
+	"github.com/semel/semel/internal/e2e/contrib/pgserver"
 	"github.com/semel/semel/internal/e2e/kafka"
 )
-
-// server is a PostgreSQL server with its data in a temporary directory.
-type server struct {
-	dir, addr string
-	owner     *syscall.Credential // nil unless the tests run as root, which PostgreSQL refuses to be
-	process   *kafka.Process
-}
-
-func startServer(t *testing.T) *server {
-	dir, err := os.MkdirTemp("", "semel-postgres-") // t.TempDir's parent is closed to other users
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	s := &server{dir: dir, addr: kafka.FreeAddr(t)}
-	if os.Geteuid() == 0 {
-		nobody, err := user.Lookup("nobody")
-		require.NoError(t, err)
-		id, err := strconv.Atoi(nobody.Uid)
-		require.NoError(t, err)
-		require.NoError(t, os.Chown(dir, id, id))
-		s.owner = &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}
-	}
-	out, err := s.command(t, "initdb", "--username=postgres", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	s.start(t)
-	return s
-}
-
-func (s *server) command(t *testing.T, program string, args ...string) *exec.Cmd {
-	if _, err := exec.LookPath(program); err != nil {
-		debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
-		require.NotEmpty(t, debian, "%s is missing: install PostgreSQL", program)
-		program = debian[len(debian)-1]
-	}
-	cmd := exec.Command(program, append([]string{"-D", s.dir}, args...)...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.owner}
-	return cmd
-}
-
-// start leaves commits unflushed by default, so that a crash loses whatever is not insisted on.
-func (s *server) start(t *testing.T) {
-	host, port, _ := net.SplitHostPort(s.addr)
-	s.process = kafka.StartProcess(t, s.command(t, "postgres", "-h", host, "-p", port, "-k", "",
-		"-c", "fsync=off", "-c", "synchronous_commit=off", "-c", "wal_writer_delay=10s", "-c", "shared_buffers=32MB"))
-	t.Cleanup(s.crash) // unlike SIGKILL, this frees its shared memory
-	kafka.Await(t, "PostgreSQL", func(ctx context.Context) error {
-		require.True(t, s.process.Running(), s.process.Stderr())
-		conn, err := pgx.Connect(ctx, s.url("postgres"))
-		if err == nil {
-			err = conn.Close(ctx)
-		}
-		return err
-	})
-}
-
-// crash is an immediate shutdown: nothing more is written, and the next start has to recover.
-func (s *server) crash() {
-	if s.process.Running() {
-		_ = syscall.Kill(s.process.Pid(), syscall.SIGQUIT)
-		<-s.process.Exited()
-	}
-}
-
-func (s *server) url(database string) string {
-	return fmt.Sprintf("postgres://postgres@%s/%s?sslmode=disable", s.addr, database)
-}
 
 // Every test uses this name, which must stay a name.
 const schemaName = "x\"; DROP SCHEMA public; --\n$$ $1 {schema} é'"
@@ -100,16 +29,16 @@ type site struct {
 	cluster semel.Cluster
 }
 
-func (s *server) site(t *testing.T) *site {
+func newSite(t *testing.T, db *pgserver.Server) *site {
 	name := kafka.Name(t)
 	name = name[max(0, len(name)-60):]
-	_, err := connect(t, s.url("postgres")).Exec(t.Context(), "CREATE DATABASE "+pgx.Identifier{name}.Sanitize())
+	_, err := connect(t, db.URL("postgres")).Exec(t.Context(), "CREATE DATABASE "+pgx.Identifier{name}.Sanitize())
 	require.NoError(t, err)
 	c := kafka.Shared(t, kafka.Config{})
-	pool := connect(t, s.url(name))
+	pool := connect(t, db.URL(name))
 	schema, err := postgres.Open(t.Context(), pool, schemaName)
 	require.NoError(t, err)
-	return &site{schema, t, s.url(name), pool, c, semel.Cluster{Brokers: c.Addrs()}}
+	return &site{schema, t, db.URL(name), pool, c, semel.Cluster{Brokers: c.Addrs()}}
 }
 
 func connect(t *testing.T, url string) *pgxpool.Pool {
@@ -169,7 +98,7 @@ func (s *site) patient() context.Context {
 }
 
 func TestWithPostgreSQL(t *testing.T) {
-	db := startServer(t)
+	db := pgserver.Start(t)
 	for name, test := range map[string]func(*site){
 		"SchemaIsCreatedOnceAndHasAVersion": schemaHasAVersion,
 		"BadSettingsAreRefused":             badSettings,
@@ -189,11 +118,11 @@ func TestWithPostgreSQL(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(db.site(t))
+			test(newSite(t, db))
 		})
 	}
 	t.Run("BothSurviveCrashesOfTheServer", func(t *testing.T) {
 		t.Parallel()
-		serverCrashes(t, startServer(t))
+		serverCrashes(t, pgserver.Start(t))
 	})
 }
