@@ -18,6 +18,7 @@ var differences = map[string]map[side]string{
 	"commit after seek": {binding: "<nil>", semel: "<Local: No offset stored>"},
 	"channel":           {binding: "<nil> [t[0]@10]", semel: "<nil> [t[0]@1]"},
 	"unread at close":   {semel: "t[0]@0 <nil> [t[0]@1]"}, // the binding commits as far as it happens to get
+	"crowd":             {semel: "[t[0]@10000]"},          // the binding's concurrent polls store their offsets in any order
 	"revoked":           {binding: "<nil>", semel: "<Local: Group partition assignment lost +abort>"},
 	"refused":           {binding: "<nil>", semel: "<Broker: Message size too large +abort>"},
 	"aborted work":      {binding: "[in[0]@2]", semel: "[in[0]@unset]"},

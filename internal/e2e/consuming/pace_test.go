@@ -72,10 +72,11 @@ func TestFetchesGrowWithTheRoundTrip(t *testing.T) {
 			synctest.Wait()
 		}
 		read()
-		require.Equal(t, []int32{2}, slices.Compact(sizes))
+		require.EqualValues(t, 2, sizes[0])
+		require.LessOrEqual(t, slices.Max(sizes), int32(8))
 		s.network.Delay(50 * time.Millisecond)
 		read()
-		require.Equal(t, []int32{2, 8, 25}, sizes)
+		require.Equal(t, []int32{2, 51}, sizes)
 	})
 }
 

@@ -126,5 +126,6 @@ func crowd() {
 		return total.Load() >= workers*each
 	})
 	group.Wait()
-	see("each once, in the order produced", total.Load(), wrong.Load(), c.Close(), committed("g", topic))
+	see("each once, in the order produced", total.Load(), wrong.Load(), c.Close())
+	differs("crowd", committed("g", topic))
 }
