@@ -7,13 +7,13 @@ import (
 	"math"
 	"net"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/bubble"
 	"github.com/semel/semel/producer"
 )
 
@@ -48,7 +48,7 @@ func TestBadConfigNamesTheSetting(t *testing.T) {
 }
 
 func TestUnreachableClusterIsNamedWithTheCause(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		_, err := producer.New(t.Context(), unreachable(), producer.Config{})
 		require.ErrorIs(t, err, errRefused)
 		require.ErrorContains(t, err, "kafka:9092")

@@ -9,13 +9,14 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/semel/semel/internal/bubble"
 )
 
 var compressions = []Compression{NoCompression, Gzip, Snappy, LZ4, Zstd}
@@ -188,7 +189,7 @@ func TestG4_CodecStateIsBoundedAndRunsNoGoroutine(t *testing.T) {
 		}
 	}
 	for range 2 {
-		synctest.Test(t, func(*testing.T) { assert.Less(t, allocated(roundTrips), uint64(24<<20)) })
+		bubble.Test(t, func(*testing.T) { assert.Less(t, allocated(roundTrips), uint64(24<<20)) })
 	}
 
 	before := liveHeap()

@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/semel/semel/internal/bubble"
 )
 
 // These clients have no bootstrap.servers, so they use no network, and can run on a fake clock in which
@@ -39,7 +41,7 @@ func codeIn(t *testing.T, err error) ErrorCode {
 }
 
 func TestMessagesTimeOutInOrderWhileNoBrokerIsKnown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p, reports := newProducer(t, ConfigMap{"message.timeout.ms": 9000, "queue.buffering.max.messages": 3}), make(chan Event)
 		began := time.Now()
 		for i := range 3 {
@@ -58,7 +60,7 @@ func TestMessagesTimeOutInOrderWhileNoBrokerIsKnown(t *testing.T) {
 }
 
 func TestG1_CloseAccountsForEveryMessage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p, closed := newProducer(t, ConfigMap{}), make(chan Event)
 		close(closed)
 		for _, to := range []chan Event{nil, closed, make(chan Event), make(chan Event)} {
@@ -107,7 +109,7 @@ func TestG3_EveryAcceptedMessageIsReportedThoughCloseRacesWithProduce(t *testing
 }
 
 func TestInitTransactionsCanBeRepeatedAfterItsDeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := newProducer(t, ConfigMap{"transactional.id": "a"})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -122,7 +124,7 @@ func TestInitTransactionsCanBeRepeatedAfterItsDeadline(t *testing.T) {
 
 func TestG1_CloseEndsAReadThatHasNoTimeout(t *testing.T) {
 	for _, channel := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			c, err := NewConsumer(offline(ConfigMap{"group.id": "g", "go.events.channel.enable": channel}))
 			require.NoError(t, err)
 			require.NoError(t, c.Subscribe("t", nil))
@@ -153,7 +155,7 @@ func TestG1_CloseEndsAReadThatHasNoTimeout(t *testing.T) {
 }
 
 func TestDerivedAdminClientEndsWithItsParent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := newProducer(t, ConfigMap{})
 		a, err := NewAdminClientFromProducer(p)
 		require.NoError(t, err)

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/bubble"
 )
 
 var errRefused = errors.New("refused")
@@ -137,7 +137,7 @@ func TestOpenTransactionsAreReported(t *testing.T) {
 
 func TestCallMustReturnSoonAfterItsContextEnds(t *testing.T) {
 	for took, want := range map[time.Duration][]Kind{time.Second: nil, 61 * time.Second: nil, time.Hour: {Overdue}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h := NewHistory()
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()

@@ -23,7 +23,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +32,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/bubble"
 	"github.com/semel/semel/internal/e2e/check"
 	"github.com/semel/semel/internal/e2e/faultnet"
 )
@@ -96,7 +96,7 @@ func EachProtocol(t *testing.T, config Config, test func(*testing.T, *Cluster)) 
 // Run runs test in a bubble with a new cluster.
 func Run(t *testing.T, config Config, test func(*testing.T, *Cluster)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, Start(t, config)) })
+	bubble.Test(t, func(t *testing.T) { test(t, Start(t, config)) })
 }
 
 // Start starts a cluster in the current bubble. It stops, with its Networks, when the test ends.

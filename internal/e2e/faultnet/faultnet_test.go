@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel/internal/bubble"
 )
 
 // world is a broker behind a Network. Creating a topic is the write that tests watch.
@@ -29,7 +31,7 @@ func newWorld(t *testing.T, dial DialFunc, opts ...kfake.Opt) world {
 }
 
 func inMemory(t *testing.T, test func(world)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var vn kfake.VirtualNetwork
 		test(newWorld(t, vn.DialContext, kfake.ListenFn(vn.Listen), kfake.Ports(9092)))
 	})

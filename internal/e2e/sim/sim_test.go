@@ -12,11 +12,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/semel/semel/internal/bubble"
 	"github.com/semel/semel/internal/e2e/check"
 )
 
@@ -85,7 +85,7 @@ func play(t *testing.T, seed uint64, tr *trace) (problems []string) {
 		}
 	}()
 	pprof.Do(t.Context(), pprof.Labels("seed", strconv.FormatUint(seed, 10)), func(context.Context) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			for _, p := range run(t, seed, tr) {
 				problems = append(problems, p.String())
 			}
