@@ -43,6 +43,7 @@ type ProcessorConfig struct {
 	// Backend holds the stores' contents. Default: memory.
 	Backend Backend
 	// OnRestore is told how restoring goes: at first, about once a second, and when done.
+	// It may be called for several partitions at once.
 	OnRestore func(Restore)
 
 	// OnEnd is told of each finished transaction, in order, on a goroutine of its own.

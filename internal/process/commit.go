@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -163,11 +164,31 @@ func (c *committer) commit(cuts []cut) error {
 	}
 }
 
+// earlyRegistrationBytes is the size from which batches fill before all are copied. Registering
+// first, all at once, keeps each new partition from holding up the others.
+const earlyRegistrationBytes = 512 << 10
+
+func destinations(cuts []cut) iter.Seq[*send.Partition] {
+	return func(yield func(*send.Partition) bool) {
+		for i := range cuts {
+			for _, record := range cuts[i].records() {
+				if !yield(record.to) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (c *committer) attempt(cuts []cut) error {
 	c.deliveries = c.deliveries[:0]
 	tx, err := c.session.Begin(c.life, true)
 	if err != nil {
 		return err
+	}
+	if size(cuts) >= earlyRegistrationBytes {
+		tx.Round.Expect(destinations(cuts))
+		tx.RegisterEarly(c.config.Group)
 	}
 	offsets := semel.Offsets{}
 	var grants []*read.Grant

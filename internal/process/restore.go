@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -34,18 +35,27 @@ type restoration struct {
 // restore brings the stores of new tasks up to date, and starts each task when its own are.
 // It checks the topics even if there is no task: a partition added to one input makes none.
 func (r *run) restore(tasks []*task) {
-	ctx := r.polling
-	changelogs, err := r.currentChangelogs(ctx)
-	if err == nil && len(tasks) > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = r.whileAnyLives(tasks)
-		defer cancel()
-		err = r.restoreAll(ctx, tasks, changelogs)
+	failed := func(ctx context.Context, err error) {
+		if err != nil && ctx.Err() == nil {
+			r.fail(fmt.Errorf("restoring state: %w", err))
+		}
 	}
-	if err != nil && ctx.Err() == nil {
-		r.fail(fmt.Errorf("restoring state: %w", err))
+	changelogs, err := r.currentChangelogs(r.polling)
+	if failed(r.polling, err); err != nil || len(tasks) == 0 {
+		return
+	}
+	lanes := min(runtime.GOMAXPROCS(0), maxRestoreLanes)
+	for lane := range slices.Chunk(tasks, (len(tasks)+lanes-1)/lanes) {
+		r.helpers.Go(func() {
+			ctx, cancel := r.whileAnyLives(lane)
+			defer cancel()
+			failed(ctx, r.restoreAll(ctx, lane, changelogs))
+		})
 	}
 }
+
+// maxRestoreLanes bounds the readers of one assignment's changelogs, each of which keeps a core busy.
+const maxRestoreLanes = 4
 
 func (r *run) whileAnyLives(tasks []*task) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(r.polling)
@@ -66,7 +76,7 @@ func (r *run) restoreAll(ctx context.Context, tasks []*task, changelogs []*clust
 	if err != nil {
 		return err
 	}
-	reader, err := read.Open(read.Config{ReuseBuffers: true, BufferBytes: r.config.Consumer.BufferBytes, MaxBatchBytes: r.config.Consumer.MaxBatchBytes},
+	reader, err := read.Open(read.Config{ReuseBuffers: true, BufferBytes: max(r.queueLimit/maxRestoreLanes, 1), MaxBatchBytes: r.config.Consumer.MaxBatchBytes},
 		read.Options{Client: r.client, Unmanaged: true, Quiet: true})
 	if err != nil {
 		return err

@@ -38,9 +38,8 @@ func (l *ledger) add(t *tracker) error {
 		l.tail.newer = t
 	}
 	l.tail = t
-	if part := t.part; t.round.transactional() && part.asked != t.round {
-		part.asked = t.round
-		t.round.newcomers = append(t.round.newcomers, part)
+	if t.round.transactional() {
+		t.round.ask(t.part)
 	}
 	return nil
 }

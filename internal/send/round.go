@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"iter"
 	"sync/atomic"
 
 	"github.com/semel/semel"
@@ -63,6 +64,26 @@ func (r *Round) Due() <-chan struct{} { return r.due }
 func (r *Round) signalDue() {
 	if r.transactional() {
 		cluster.Signal(r.due)
+	}
+}
+
+// ask makes a partition a newcomer, unless it has been one. The caller holds the ledger's lock.
+func (r *Round) ask(part *Partition) {
+	if part.asked != r {
+		part.asked = r
+		r.newcomers = append(r.newcomers, part)
+	}
+}
+
+// Expect makes newcomers of the partitions that will be sent to, as far as routing has chosen them.
+func (r *Round) Expect(parts iter.Seq[*Partition]) {
+	l := &r.producer.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for part := range parts {
+		if part.Partition >= 0 {
+			r.ask(part)
+		}
 	}
 }
 

@@ -17,6 +17,18 @@ import (
 // leaderBackoff is how long a v2 leader sleeps when it finds the coordinator busy.
 const leaderBackoff = 20 * time.Millisecond
 
+// RegisterEarly starts to register the round's newcomers and the group, and does not wait for that.
+func (tx *Tx) RegisterEarly(group string) {
+	select {
+	case tx.work <- func() {
+		if err := tx.register(group); err != nil {
+			tx.Fail(err)
+		}
+	}:
+	case <-tx.doomed.Done():
+	}
+}
+
 // register adds the new partitions and the group, if any, to the transaction, and lets their records go.
 //
 // On v2 a leader would do this by itself, but it sleeps whenever the coordinator is busy
