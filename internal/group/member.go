@@ -29,16 +29,19 @@ type Member struct {
 	events []func()
 
 	// Owned by run.
-	machine     machine
-	calls       context.Context
-	cancelCalls context.CancelFunc
-	watched     []string
+	machine      machine
+	calls        context.Context
+	cancelCalls  context.CancelFunc
+	farewells    context.Context // outlasts life, until the context of Close ends
+	endFarewells context.CancelFunc
+	watched      []string
 }
 
 // Start returns a member, which joins once it has a subscription.
 func Start(client *cluster.Client, coordinator *cluster.Coordinator, config Config, owner Owner) *Member {
 	m := &Member{config: config, client: client, coordinator: coordinator, owner: owner, wake: make(chan struct{}, 1)}
 	m.life, m.stop = context.WithCancel(context.Background())
+	m.farewells, m.endFarewells = context.WithCancel(context.Background())
 	m.calls, m.cancelCalls = context.WithCancel(m.life)
 	if t := newTenure(config, owner, m); len(config.Assignors) > 0 {
 		m.machine = newClassic(t)
@@ -86,6 +89,7 @@ func (m *Member) Unknown(as semel.GroupMetadata) {
 // Close stops the member, and leaves the group unless it is static and leaveStatic is false.
 func (m *Member) Close(ctx context.Context, leaveStatic bool) error {
 	m.stop()
+	defer context.AfterFunc(ctx, m.endFarewells)()
 	m.running.Wait()
 	m.client.Untrack(m.watched...)
 	return m.send(ctx, m.machine.quit(leaveStatic))
@@ -229,7 +233,7 @@ func (m *Member) abandon() {
 func (m *Member) leave(f farewell) {
 	m.running.Go(func() {
 		// Close waits for this, or a Close right after the end of a subscription would not leave.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), time.Second)
+		ctx, cancel := context.WithTimeout(m.farewells, time.Second)
 		defer cancel()
 		_ = m.send(ctx, f) // failing that, the session runs out
 	})

@@ -58,8 +58,16 @@ func (tx *Tx) prepareNext(next *send.Identity, renew bool) {
 
 func (s *Session) wantV2() bool { return s.client.TransactionVersion() >= 2 }
 
+// afresh asks for an epoch that nobody has had.
+var afresh = &send.Identity{ID: -1, Epoch: -1}
+
 // initProducerID gets a new epoch in place of from, and with it chooses the protocol.
+//
+// from is afresh or a pair that was given to this session, never one that was guessed or
+// looked up. The coordinator takes a second request with the same pair for a retry, so two
+// producers would get one epoch, and one's records would pass for duplicates of the other's.
 func (s *Session) initProducerID(ctx context.Context, from *send.Identity) error {
+	lost := false // an attempt with from may have been applied
 	err := s.retry(ctx, s.coordinator, func(error) {}, func() error {
 		resp, err := cluster.Call(ctx, s.coordinator, &protocol.InitProducerIDRequest{
 			TransactionalID: s.config.ID, TransactionTimeoutMs: int32(s.config.Timeout.Milliseconds()),
@@ -67,15 +75,20 @@ func (s *Session) initProducerID(ctx context.Context, from *send.Identity) error
 		})
 		switch {
 		case err != nil:
+			lost = lost || mayHaveApplied(err)
 			return err
 		case resp.ErrorCode == protocol.ErrUnknownServerError && from.Epoch == lastEpoch-1:
-			// The coordinator cannot repeat a lost reply that gave out the last epoch.
-			from = &send.Identity{ID: from.ID, Epoch: lastEpoch}
+			// The coordinator has given out the last epoch, and cannot say whether to us.
+			if !lost {
+				return protocol.ErrProducerFenced
+			}
+			from = afresh
 			return cluster.Transient(resp.ErrorCode)
 		case resp.ErrorCode != 0:
+			lost = lost || mayHaveApplied(resp.ErrorCode)
 			return s.explain(resp.ErrorCode, "")
 		}
-		from = &send.Identity{ID: resp.ProducerID, Epoch: resp.ProducerEpoch}
+		from, lost = &send.Identity{ID: resp.ProducerID, Epoch: resp.ProducerEpoch}, false
 		if from.Epoch >= lastEpoch {
 			return cluster.Transient(errors.New("the producer ID has no epochs left"))
 		}

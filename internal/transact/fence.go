@@ -7,7 +7,6 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/cluster"
-	"github.com/semel/semel/internal/send"
 	"github.com/semel/semel/protocol"
 )
 
@@ -66,6 +65,6 @@ func (tx *Tx) investigate(evidence error) {
 	case tx.outcomeUnknown(): // it may instead have committed, and a successor aborted one of its own
 		tx.fenced(fmt.Errorf("%w: %w", ErrProbablyTimedOut, evidence))
 	default:
-		tx.renewThenPublish(&send.Identity{ID: state.ProducerID, Epoch: state.ProducerEpoch}, tx.timeoutError(nil))
+		tx.renewThenPublish(afresh, tx.timeoutError(nil))
 	}
 }

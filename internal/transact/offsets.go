@@ -62,6 +62,9 @@ func (tx *Tx) sendOffsets(offsets semel.Offsets, member Member) error {
 	}
 	for err == nil {
 		refusal := tx.commitOffsets(req, asked, group)
+		if tx.doomed.Err() != nil { // whose cause may itself hold one of the codes below
+			return refusal
+		}
 		switch cluster.Code(refusal) {
 		case protocol.ErrIllegalGeneration, protocol.ErrUnknownMemberID, protocol.ErrStaleMemberEpoch,
 			protocol.ErrRebalanceInProgress, protocol.ErrGroupIDNotFound, protocol.ErrFencedMemberEpoch:

@@ -64,7 +64,7 @@ func New(client *cluster.Client, config Config) *Session {
 func (s *Session) Init(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.patience(), fmt.Errorf("gave up after %v", s.patience()))
 	defer cancel()
-	if err := s.initProducerID(ctx, &send.Identity{ID: -1, Epoch: -1}); err != nil {
+	if err := s.initProducerID(ctx, afresh); err != nil {
 		return err
 	}
 	s.featuresAt.Store(time.Now().UnixNano())

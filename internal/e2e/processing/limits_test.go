@@ -219,3 +219,56 @@ func TestAbortBehindSlowMarkersIsNoTakeover(t *testing.T) {
 		assert.Equal(t, []string{"first", "next"}, c.Values("out"))
 	})
 }
+
+// A zombie that guessed the exhausted epoch would be given its rival's new producer ID too.
+func TestRivalsAtTheLastEpochNeverShareAnIdentity(t *testing.T) {
+	config := inAndOut(1)
+	config.Classic, config.FirstEpoch = true, 32765
+	fake.Run(t, config, func(t *testing.T, c *fake.Cluster) {
+		ctx := t.Context()
+		cluster, network := c.Connect()
+		zombie, err := txn.NewProducer(ctx, cluster, txn.Config{ID: "a"})
+		require.NoError(t, err)
+		defer zombie.Close(ctx)
+		renewal, rotation := faultnet.NewHold(), faultnet.NewHold()
+		network.Once(kmsg.Produce, faultnet.DropReply) // so that it needs a new epoch
+		network.Once(kmsg.InitProducerID, renewal.Request)
+		require.NoError(t, zombie.Do(ctx, sending(ctx, "out", "first")))
+		<-renewal.Caught()
+		c.Settle()
+
+		cluster, network = c.Connect()
+		network.On(kmsg.InitProducerID, func(call *faultnet.Call) {
+			if call.Request.(*kmsg.InitProducerIDRequest).ProducerEpoch == 32766 {
+				rotation.Request(call)
+			}
+		})
+		go func() {
+			<-rotation.Caught()
+			renewal.Release()
+			rotation.Release()
+		}()
+		rival, err := txn.NewProducer(ctx, cluster, txn.Config{ID: "a"})
+		require.NoError(t, err)
+		defer rival.Close(ctx)
+
+		assert.ErrorIs(t, zombie.Do(ctx, sending(ctx, "out", "zombie")), semel.ErrFenced)
+		require.NoError(t, rival.Do(ctx, sending(ctx, "out", "rival")))
+		assert.Equal(t, []string{"first", "rival"}, c.Values("out"))
+	})
+}
+
+// The timeout's cause then holds ILLEGAL_GENERATION, which must not pass for another refusal.
+func TestTimeoutAmidRefusedOffsetsEndsTheTransaction(t *testing.T) {
+	fake.Run(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+		want := fill(c, 1, 3)
+		cluster, network := c.Connect()
+		refusals := network.On(kmsg.TxnOffsetCommit, faultnet.Fail(kerr.IllegalGeneration))
+		r := start(t, cluster, named("a"), copyTo("out"))
+		time.Sleep(25 * time.Second)
+		refusals.Remove()
+		await(t, "all are processed", func() bool { return r.Stats().Processed == 3 })
+		assert.Positive(t, r.Stats().Transactions.Aborts[txn.CauseTimeout])
+		assert.Equal(t, want, c.Values("out"))
+	})
+}
