@@ -135,6 +135,8 @@ func (m *modern) heartbeat(sent time.Time) {
 	m.link.modernHeartbeat(m.request(m.epoch), newMember, func(now time.Time, resp *protocol.ConsumerGroupHeartbeatResponse, err error) {
 		m.beating = false
 		switch code := cluster.Code(err); {
+		case err == nil && resp.MemberEpoch == joinEpoch: // not a member yet: nothing can be owned under that epoch
+			m.beatAt = m.again(now)
 		case err == nil:
 			m.confirmed(sent, resp)
 		case code == protocol.ErrUnknownMemberID, code == protocol.ErrFencedMemberEpoch, code == protocol.ErrGroupIDNotFound && m.epoch != joinEpoch:
