@@ -40,7 +40,8 @@ func (tx *Tx) register(group string) error {
 	if len(parts) == 0 && !newGroup {
 		return nil
 	}
-	if tx.v2 && !newGroup && tx.openedAt.IsZero() && tx.session.quickestEnd > leaderBackoff && send.OneLeader(parts) {
+	offsets := newGroup || len(tx.session.groups) > 0 // a session that has sent some will again
+	if tx.v2 && !offsets && tx.openedAt.IsZero() && tx.session.quickestEnd > leaderBackoff && send.OneLeader(parts) {
 		tx.opened(time.Now()) // so far away, even that sleep costs less than a round trip
 		tx.Round.Admit(parts)
 		return nil

@@ -22,13 +22,14 @@ type Record struct {
 	Partition  int32
 	Offset     int64
 	Key, Value string
+	Writer     string // its producer ID and epoch, which show whether two copies shared a transaction
 }
 
 // ID returns the value up to its first space.
 func (r Record) ID() string { return idOf(r.Value) }
 
 func (r Record) String() string {
-	return fmt.Sprintf("%q at %s/%d@%d", r.Value, r.Topic, r.Partition, r.Offset)
+	return fmt.Sprintf("%q at %s/%d@%d%s", r.Value, r.Topic, r.Partition, r.Offset, r.Writer)
 }
 
 func idOf(value string) string {
@@ -143,7 +144,7 @@ func readLog(ctx context.Context, leader kmsg.Requestor, tp semel.TopicPartition
 			return log, got.Err
 		}
 		for _, r := range got.Records {
-			log.Records = append(log.Records, Record{tp.Topic, tp.Partition, r.Offset, string(r.Key), string(r.Value)})
+			log.Records = append(log.Records, Record{tp.Topic, tp.Partition, r.Offset, string(r.Key), string(r.Value), fmt.Sprintf(" by %d/%d", r.ProducerID, r.ProducerEpoch)})
 		}
 		if log.Stable, log.End = p.LastStableOffset, p.HighWatermark; next >= log.Stable {
 			return log, nil
