@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/semel/semel"
@@ -15,8 +14,8 @@ import (
 	"github.com/semel/semel/protocol"
 )
 
-// Member returns the group metadata to commit under. If refused is not nil, the broker
-// has just turned that down, and Member returns newer metadata or an error.
+// Member returns the group metadata to commit under, or an error once the input has changed hands. If
+// refused is not nil, the broker has just turned that down, and Member returns newer metadata or an error.
 type Member func(ctx context.Context, refused *semel.GroupMetadata) (semel.GroupMetadata, error)
 
 // Fixed is the Member whose metadata cannot be renewed.
@@ -48,31 +47,37 @@ func (tx *Tx) SendOffsets(ctx context.Context, offsets semel.Offsets, member Mem
 }
 
 func (tx *Tx) sendOffsets(offsets semel.Offsets, member Member) error {
-	group, err := member(tx.doomed, nil)
+	as, err := member(tx.doomed, nil)
 	if err != nil {
 		return err
 	}
-	if group.Group == "" {
+	if as.Group == "" {
 		return errors.New("offsets need a group, but GroupMetadata.Group is empty")
 	}
-	asked := slices.SortedFunc(maps.Keys(offsets), semel.TopicPartition.Compare)
+	asked := group.Sorted(offsets)
 	req, err := tx.offsetsRequest(asked, offsets)
 	if err == nil {
-		err = tx.register(group.Group)
+		err = tx.register(as.Group)
 	}
 	for err == nil {
-		refusal := tx.commitOffsets(req, asked, group)
+		refusal := tx.commitOffsets(req, asked, as)
 		if tx.doomed.Err() != nil { // whose cause may itself hold one of the codes below
 			return refusal
+		}
+		if refusal == nil {
+			// The broker cannot tell if the member has meanwhile dropped a partition and got it back, to
+			// read it again. From now on it holds back any such reader until this transaction ends.
+			_, err = member(tx.doomed, nil)
+			return err
 		}
 		switch cluster.Code(refusal) {
 		case protocol.ErrIllegalGeneration, protocol.ErrUnknownMemberID, protocol.ErrStaleMemberEpoch,
 			protocol.ErrRebalanceInProgress, protocol.ErrGroupIDNotFound, protocol.ErrFencedMemberEpoch:
-			if group, err = member(tx.doomed, &group); err != nil {
+			if as, err = member(tx.doomed, &as); err != nil {
 				return fmt.Errorf("%w: %w", err, refusal)
 			}
 		case protocol.ErrFencedInstanceID:
-			return fmt.Errorf("%w %q in group %q: %w", errReplaced, group.InstanceID, group.Group, refusal)
+			return fmt.Errorf("%w %q in group %q: %w", errReplaced, as.InstanceID, as.Group, refusal)
 		default:
 			return refusal
 		}
@@ -100,14 +105,14 @@ func (tx *Tx) offsetsRequest(asked []semel.TopicPartition, offsets semel.Offsets
 	}, nil
 }
 
-func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.TopicPartition, group semel.GroupMetadata) error {
+func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.TopicPartition, as semel.GroupMetadata) error {
 	s := tx.session
-	req.GroupID, req.MemberID, req.GroupInstanceID, req.GenerationIDOrMemberEpoch = group.Group, group.MemberID, group.InstanceID, group.Generation
+	req.GroupID, req.MemberID, req.GroupInstanceID, req.GenerationIDOrMemberEpoch = as.Group, as.MemberID, as.InstanceID, as.Generation
 	opts := cluster.Options{MaxVersion: txnOffsetCommitV2 - 1}
 	if tx.v2 {
 		opts.MaxVersion = txnOffsetCommitV2 // later ones want topic IDs, which callers' offsets lack
 	}
-	coordinator, began := s.groupCoordinator(group.Group), time.Now()
+	coordinator, began := s.groupCoordinator(as.Group), time.Now()
 	return s.retry(tx.doomed, coordinator, tx.note, func() error {
 		resp, err := cluster.CallWith(tx.wire, coordinator, req, opts)
 		tx.unanswered = tx.unanswered || mayHaveApplied(err)
@@ -118,7 +123,7 @@ func (tx *Tx) commitOffsets(req *protocol.TxnOffsetCommitRequest, asked []semel.
 					codes[semel.TopicPartition{Topic: t.Name, Partition: p.PartitionIndex}] = p.ErrorCode
 				}
 			}
-			err = s.check(codes, asked, "Read", group.Group)
+			err = s.check(codes, asked, "Read", as.Group)
 		}
 		if cluster.Code(err) == protocol.ErrUnknownTopicOrPartition && time.Since(began) > s.client.Config.TopicTimeout {
 			return cluster.Permanent(err)

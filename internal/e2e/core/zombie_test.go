@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel"
@@ -132,4 +133,50 @@ func TestIdleProcessorNoticesItsReplacement(t *testing.T) {
 		require.NoError(t, successor.stop())
 		assert.Equal(t, want, s.committed(t, out))
 	})
+}
+
+// A member that hears nothing from its coordinator drops its partitions, and may get them back under the
+// same generation. The broker then sees nothing wrong with offsets from before the break, yet their input
+// has been read again.
+func TestZombieOfItsOwnPast(t *testing.T) {
+	for name, protocol := range map[string]consumer.Protocol{"classic": consumer.Classic, "kip848": consumer.KIP848} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, full, func(t *testing.T, s scene) {
+				if protocol == consumer.KIP848 && s.Version() < "4" {
+					t.Skip("this release has no such groups")
+				}
+				in, out, name := s.Topic(t, 1), s.Topic(t, 1), kafka.Name(t)
+				want := s.feed(t, in, 1, 0, 1)
+				cluster, network := s.faulty(t)
+				offsets, lost, handled := faultnet.NewHold(), make(chan struct{}, 99), make(chan struct{}, 99)
+				network.Once(kmsg.TxnOffsetCommit, offsets.Request)
+				processor := s.run(t, cluster, txn.ProcessorConfig{
+					ID: name, Group: name, Topics: []string{in}, TransactionTimeout: never,
+					Consumer: consumer.Config{
+						Protocol: protocol, SessionTimeout: 3 * time.Second,
+						OnLost: func(context.Context, []semel.TopicPartition) { lost <- struct{}{} },
+					},
+				}, func(ctx context.Context, record semel.Record, output *txn.Output) error {
+					handled <- struct{}{}
+					return copyTo(out)(ctx, record, output)
+				})
+				s.await(t, handled, "the first reading")
+				s.await(t, offsets.Caught(), "the offsets")
+
+				loading := faultnet.FailAfter(kerr.CoordinatorLoadInProgress)
+				deafness := []*faultnet.Fault{network.On(kmsg.Heartbeat, loading), network.On(kmsg.ConsumerGroupHeartbeat, loading)}
+				s.await(t, lost, "the loss")
+				for _, fault := range deafness {
+					fault.Remove()
+				}
+				s.await(t, handled, "the second reading")
+				offsets.Release()
+
+				want = append(want, s.feed(t, in, 1, 1, 2)...)
+				s.awaitProcessed(t, name, in)
+				require.NoError(t, processor.stop())
+				assert.Equal(t, want, s.committed(t, out))
+			})
+		})
+	}
 }

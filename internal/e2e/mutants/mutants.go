@@ -37,6 +37,10 @@ var mutants = []mutant{
 		"r.failed(res.err)", "_ = res.err",
 	},
 	{
+		"commit offsets of a partition that was lost and regained", "processors", "internal/transact/offsets.go",
+		"_, err = member(tx.doomed, nil)\n\t\t\treturn err", "return nil",
+	},
+	{
 		"commit despite a refused Send", "transactions", "internal/transact/tx.go",
 		"return d, tx.Refuse(err)", "return d, err",
 	},

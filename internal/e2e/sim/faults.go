@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel/internal/e2e/faultnet"
 )
 
 type fault struct {
@@ -41,6 +44,7 @@ var faults = []fault{
 	{name: "stale metadata", keys: []kmsg.Key{kmsg.Metadata}, strike: staleMetadata},
 	{name: "leader moved", strike: moveLeader},
 	{name: "coordinators moved", strike: func(e *event) { e.beforeOrAfter(); e.storm.w.cluster.RehashCoordinators() }},
+	{name: "group coordinator reloads", harsh: true, strike: reload},
 	{name: "protocol switched", strike: switchProtocol},
 	{name: "one broker out of reach", strike: func(e *event) { e.beforeOrAfter(); e.process.outage(e.span(), e.process.network.Cut, e.Addr) }},
 	{name: "one broker silent", strike: func(e *event) { e.process.outage(e.span(), e.process.network.Freeze, e.Addr) }},
@@ -112,6 +116,19 @@ func moveLeader(e *event) {
 	if err := w.cluster.MoveTopicPartition(topic, partition, node); err != nil {
 		panic(err)
 	}
+}
+
+// reload has the group's coordinator confirm nothing for longer than a session, yet keep the member.
+// It takes offsets again a little later than heartbeats.
+func reload(e *event) {
+	network, d := e.process.network, sessionTimeout+e.dice.upTo(time.Second)
+	for _, key := range []kmsg.Key{kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat} {
+		time.AfterFunc(d, network.On(key, faultnet.FailAfter(kerr.CoordinatorLoadInProgress)).Remove)
+	}
+	d += time.Duration(e.dice.Int64N(int64(2 * time.Second)))
+	time.AfterFunc(d, network.On(kmsg.TxnOffsetCommit, faultnet.Fail(kerr.CoordinatorLoadInProgress)).Remove)
+	e.fault += fmt.Sprintf(" for %v", d.Round(time.Millisecond))
+	e.storm.lasts(d)
 }
 
 // switchProtocol also drops the connection, or the client would hear of it only much later.
