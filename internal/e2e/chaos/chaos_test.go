@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,7 +29,7 @@ var (
 	version  = flag.String("kafka", kafka.V4_4, "the Kafka `release`, 4.0 or later")
 	seed     = flag.Uint64("seed", rand.Uint64(), "chooses the faults, though not what they hit")
 	pace     = flag.Duration("pace", 250*time.Millisecond, "the pause between bursts of input")
-	keep     = flag.String("keep", "", "a `directory` in which to leave the histories and all logs")
+	keep     = flag.String("keep", "", "a `directory` in which to leave the histories, all logs and, after a failure, one broker's data")
 )
 
 const (
@@ -227,6 +228,13 @@ func (r *run) summarize(topics []string) {
 func (r *run) keepBrokerLogs() {
 	for node := int32(1); node <= 3; node++ {
 		r.keepLog(fmt.Sprint("broker-", node), r.cluster.Broker(node))
+		if strings.Contains(r.cluster.Broker(node).Stderr(), "Couldn't find leader endpoint") {
+			r.Logf("broker %d skipped a transaction's marker, for want of a leader", node)
+		}
+	}
+	if *keep != "" && r.Failed() {
+		r.cluster.Stop(r, 1) // which also trims its indexes
+		assert.NoError(r, os.CopyFS(filepath.Join(r.dir, "broker-1"), os.DirFS(r.cluster.DataDir(1))))
 	}
 }
 

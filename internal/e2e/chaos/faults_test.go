@@ -137,7 +137,7 @@ func (n nemesis) killBroker() {
 	node := 1 + n.Int32N(3)
 	n.note("broker killed", fmt.Sprint(node))
 	n.cluster.Kill(node)
-	n.pause(0, 2*timeout)
+	n.pause(0, timeout)
 	n.revive(node)
 }
 
@@ -151,7 +151,9 @@ func (n nemesis) rollBrokers() {
 }
 
 // revive brings a broker back and returns its partitions to it, which moves leaders and coordinators once more.
+// Were it back within its session, Kafka itself could tear a transaction: see docs/guarantees.md.
 func (n nemesis) revive(node int32) {
+	n.cluster.AwaitGone(n, node)
 	n.cluster.Restart(n, node)
 	n.cluster.AwaitInSync(n)
 	kafka.Await(n, "an election", func(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -54,6 +55,23 @@ func (c *Cluster) brokersServe(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// AwaitGone waits until the running brokers have given up on one that has ended.
+func (c *Cluster) AwaitGone(t T, gone int32) {
+	t.Helper()
+	Await(t, "a broker's session to expire", func(ctx context.Context) error {
+		for _, node := range c.running() {
+			view, err := c.metadata(ctx, node, nil)
+			if err != nil {
+				return err
+			}
+			if slices.ContainsFunc(view.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == gone }) {
+				return fmt.Errorf("broker %d still lists broker %d", node, gone)
+			}
+		}
+		return nil
+	})
 }
 
 // coordinatorsServe uses each partition of the two internal topics: names that differ by one in their
