@@ -1,8 +1,8 @@
 package transact
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,10 +18,10 @@ import (
 const leaderBackoff = 20 * time.Millisecond
 
 // RegisterEarly starts to register the round's newcomers and the group, and does not wait for that.
-func (tx *Tx) RegisterEarly(group string) {
+func (tx *Tx) RegisterEarly(groupID string) {
 	select {
 	case tx.work <- func() {
-		if err := tx.register(group); err != nil {
+		if err := tx.register(groupID); err != nil {
 			tx.Fail(err)
 		}
 	}:
@@ -34,9 +34,9 @@ func (tx *Tx) RegisterEarly(group string) {
 // On v2 a leader would do this by itself, but it sleeps whenever the coordinator is busy
 // with the last transaction's markers or another leader's registration. So one request at a
 // time is made here, and none while a leader may be asking.
-func (tx *Tx) register(group string) error {
+func (tx *Tx) register(groupID string) error {
 	parts := tx.Round.Newcomers()
-	newGroup := group != "" && !slices.Contains(tx.groups, group)
+	newGroup := groupID != "" && !slices.Contains(tx.groups, groupID)
 	if len(parts) == 0 && !newGroup {
 		return nil
 	}
@@ -58,10 +58,10 @@ func (tx *Tx) register(group string) error {
 		}
 	}
 	if newGroup {
-		if err := tx.addGroup(group); err != nil {
+		if err := tx.addGroup(groupID); err != nil {
 			return err
 		}
-		tx.groups = append(tx.groups, group)
+		tx.groups = append(tx.groups, groupID)
 	}
 	tx.Round.Admit(parts)
 	return nil
@@ -122,16 +122,16 @@ func (tx *Tx) addPartitions(parts []*send.Partition) error {
 	})
 }
 
-func (tx *Tx) addGroup(group string) error {
+func (tx *Tx) addGroup(groupID string) error {
 	s := tx.session
 	return tx.registration(func() error {
 		resp, err := cluster.Call(tx.wire, s.coordinator, &protocol.AddOffsetsToTxnRequest{
-			TransactionalID: s.config.ID, ProducerID: tx.identity.ID, ProducerEpoch: tx.identity.Epoch, GroupID: group,
+			TransactionalID: s.config.ID, ProducerID: tx.identity.ID, ProducerEpoch: tx.identity.Epoch, GroupID: groupID,
 		})
 		if err != nil {
 			return err
 		}
-		return s.explain(resp.ErrorCode, group)
+		return s.explain(resp.ErrorCode, groupID)
 	})
 }
 
@@ -139,33 +139,25 @@ type partitionCodes map[semel.TopicPartition]protocol.Error
 
 // check returns the error of a reply with a code for each asked partition: one that no
 // retry can mend, if there is one. A partition left out has failed.
-func (s *Session) check(codes partitionCodes, asked []semel.TopicPartition, operation, group string) error {
-	var worst error
+func (s *Session) check(codes partitionCodes, asked []semel.TopicPartition, operation, groupID string) error {
+	var worst, skipped error
 	for _, tp := range asked {
 		code, answered := codes[tp]
-		err := s.explain(code, group)
+		err := s.explain(code, groupID)
 		switch {
 		case !answered:
-			err = cluster.Transient(fmt.Errorf("the coordinator left %v out of its reply", tp))
+			err = fmt.Errorf("%v: %w", tp, group.ErrUnanswered)
 		case code == protocol.ErrOperationNotAttempted: // because of another partition
-			if worst == nil {
-				worst = cluster.Transient(code)
-			}
-			continue
+			skipped, err = cluster.Transient(code), nil
 		case code == protocol.ErrTopicAuthorizationFailed, code == protocol.ErrUnknownTopicOrPartition:
 			err = cluster.TopicError(tp.Topic, operation, code)
 			s.client.Refresh()
 		case code == protocol.ErrOffsetMetadataTooLarge:
 			err = fmt.Errorf("the metadata for %v is above the broker's offset.metadata.max.bytes: %w", tp, code)
 		}
-		if err != nil && !semel.Retriable(err) {
-			return err
-		}
-		if err != nil && (worst == nil || errors.Is(worst, protocol.ErrOperationNotAttempted)) {
-			worst = err
-		}
+		worst = group.Graver(worst, err)
 	}
-	return worst
+	return cmp.Or(worst, skipped)
 }
 
 // note keeps the failure being retried, for whoever gives up waiting.
