@@ -15,8 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// Version is that of the tables that this package creates and understands.
-const Version = 1
+// schemaVersion is that of the tables that this package creates and understands.
+const schemaVersion = 1
 
 //go:embed schema.sql
 var tables string
@@ -62,8 +62,8 @@ func (s *Schema) install(ctx context.Context, tx pgx.Tx, name string) error {
 	default:
 		var version int
 		err = tx.QueryRow(ctx, s.sql(`SELECT version FROM {schema}.semel_version`)).Scan(&version)
-		if err == nil && version != Version {
-			err = fmt.Errorf("its tables have version %d, and this release knows only version %d: upgrade the program", version, Version)
+		if err == nil && version != schemaVersion {
+			err = fmt.Errorf("its tables have version %d, and this release knows only version %d: upgrade the program", version, schemaVersion)
 		}
 	}
 	return err

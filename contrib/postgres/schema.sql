@@ -9,6 +9,7 @@ CREATE TABLE {schema}.semel_offsets (
     partition    integer,
     next_offset  bigint NOT NULL CHECK (next_offset >= 0),
     leader_epoch integer NOT NULL DEFAULT -1,
+    topic_id     text NOT NULL DEFAULT '',
     PRIMARY KEY (group_id, topic, partition)
 );
 

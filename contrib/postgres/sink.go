@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/admin"
 	"github.com/semel/semel/consumer"
 )
 
@@ -50,53 +51,41 @@ func (s *Schema) RunSink(ctx context.Context, cluster semel.Cluster, config Sink
 		return fmt.Errorf("postgres: SinkConfig.Timeout is %v: set at least 1ms", config.Timeout)
 	}
 	k := &sink{
-		Schema: s, group: config.Consumer.Group, timeout: cmp.Or(config.Timeout, 30*time.Second),
-		write: write, stored: semel.Offsets{}, backoff: newBackoff(cluster),
+		Schema: s, reading: config.Consumer, timeout: cmp.Or(config.Timeout, 30*time.Second),
+		write: write, stored: semel.Offsets{}, topicIDs: map[string]string{}, backoff: newBackoff(cluster),
 	}
-	config.Consumer.LoadOffsets = k.load
-	var err error
-	if k.input, err = consumer.New(ctx, cluster, config.Consumer); err == nil {
-		defer tidy(ctx, k.input.Close)
-		err = k.run(ctx)
-	}
+	k.reading.LoadOffsets = k.load
+	err := k.run(ctx, cluster)
 	if err == nil || ctx.Err() != nil {
 		return nil
 	}
-	return fmt.Errorf("postgres: sink %q: %w", k.group, err)
+	return fmt.Errorf("postgres: sink %q: %w", k.reading.Group, err)
 }
 
 type sink struct {
 	*Schema
-	group   string
-	timeout time.Duration
-	write   Writer
-	input   *consumer.Consumer
-	backoff *backoff
-	stored  semel.Offsets // what the database held when this instance last read or wrote it
+	reading  consumer.Config
+	timeout  time.Duration
+	write    Writer
+	input    *consumer.Consumer
+	kafka    *admin.Client
+	backoff  *backoff
+	topicIDs map[string]string // by name; empty before Kafka 2.8
+	stored   semel.Offsets     // what the database held when this instance last read or wrote it
 }
 
-// load waits out an outage, as Poll would otherwise report it.
-func (k *sink) load(ctx context.Context, partitions []semel.TopicPartition) (semel.Offsets, error) {
-	for {
-		offsets, err := k.readOffsets(ctx, partitions)
-		if err == nil {
-			for _, tp := range partitions {
-				delete(k.stored, tp)
-			}
-			maps.Copy(k.stored, offsets)
-			return offsets, nil
-		}
-		if ctx.Err() != nil || !passing(err) {
-			return nil, fmt.Errorf("reading the stored offsets: %w", err)
-		}
-		k.backoff.failed(ctx, "postgres: the sink cannot read its offsets; retrying", err)
+func (k *sink) run(ctx context.Context, cluster semel.Cluster) (err error) {
+	if k.kafka, err = admin.Open(cluster); err != nil {
+		return err
 	}
-}
-
-func (k *sink) run(ctx context.Context) error {
+	defer k.kafka.Close()
+	if k.input, err = consumer.New(ctx, cluster, k.reading); err != nil {
+		return err
+	}
+	defer tidy(ctx, k.input.Close)
 	for {
 		batch, err := k.input.Poll(ctx)
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
@@ -119,20 +108,35 @@ func (k *sink) deliver(ctx context.Context, batch *consumer.Batch) error {
 		_ = k.input.CommitOffsets(ctx, batch.Offsets()) // only for tools that show lag
 		return nil
 	case errors.Is(err, errOvertaken):
-		batch.Rewind()
-		offsets, err := k.load(ctx, slices.Collect(maps.Keys(batch.Offsets())))
-		for tp, position := range offsets {
-			if err := k.input.Seek(semel.Offsets{tp: position}); err != nil && !errors.Is(err, consumer.ErrNotAssigned) {
-				return err
-			}
-		}
-		return err
+		return k.follow(ctx, batch)
 	case errors.As(err, new(interrupted)):
 		batch.Rewind() // if the commit did take effect, the next attempt is overtaken by it
 		k.backoff.failed(ctx, "postgres: the sink's transaction failed; retrying", err)
 		return nil
 	}
 	return fmt.Errorf("storing the records from %s: %w", describe(batch.StartOffsets()), err)
+}
+
+// follow goes on from wherever the database has the partitions of a batch that it refused.
+func (k *sink) follow(ctx context.Context, batch *consumer.Batch) error {
+	batch.Rewind()
+	before, partitions := maps.Clone(k.stored), slices.Collect(maps.Keys(batch.Offsets()))
+	if _, err := k.load(ctx, partitions); err != nil {
+		return err
+	}
+	for _, tp := range partitions {
+		var err error
+		_, had := before[tp]
+		if position, has := k.stored[tp]; has {
+			err = k.input.Seek(semel.Offsets{tp: position})
+		} else if had && k.reading.Start != consumer.Newest { // which would only skip more
+			err = k.input.SeekTo(k.reading.Start, tp)
+		}
+		if err != nil && !errors.Is(err, consumer.ErrNotAssigned) {
+			return err
+		}
+	}
+	return nil
 }
 
 // interrupted marks a transaction that failed through no fault of its records.

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"strconv"
 	"syscall"
 	"time"
@@ -22,6 +23,11 @@ import (
 // runRelay's ID is the name of the test's topic.
 func runRelay(ctx context.Context, schema *postgres.Schema, cluster semel.Cluster, id string) error {
 	return schema.RunRelay(ctx, cluster, postgres.RelayConfig{ID: id, BatchRows: 10, Lease: 600 * time.Millisecond})
+}
+
+// runPatientRelay keeps its term however slow the machine, so that a trap counts the steps of one term.
+func runPatientRelay(ctx context.Context, schema *postgres.Schema, cluster semel.Cluster, id string) error {
+	return schema.RunRelay(ctx, cluster, postgres.RelayConfig{ID: id, BatchRows: 10, Lease: time.Hour})
 }
 
 func (s *site) relay(id string) (stop func()) {
@@ -79,7 +85,8 @@ var (
 
 func (s *site) killRelay(topic string, at trap) {
 	at.signal = syscall.SIGKILL
-	require.ErrorContains(s.t, s.startWorker("relay", topic, at).Wait(s.t), "killed", at.step)
+	require.ErrorContains(s.t, s.startWorker("patient relay", topic, at).Wait(s.t), "killed", at.step)
+	s.exec(`UPDATE ` + table("semel_relay") + ` SET lease_until = now()`)
 }
 
 func relayUnderKill(s *site) {
@@ -115,6 +122,21 @@ func relayZombie(s *site) {
 		s.publishedExactly(topic, end)
 		require.NoError(s.t, zombie.Stop(s.t), at.step)
 	}
+}
+
+// Kafka is away for all of the relay's first term, which is longer than a client tries to connect.
+func relayOutage(s *site) {
+	topic := s.kafka.Topic(s.t, partitions)
+	s.enqueueNumbers(topic, 0, 20)
+	s.cluster.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		var away bool
+		if err := s.pool.QueryRow(ctx, `SELECT term = 1 FROM `+table("semel_relay")).Scan(&away); err != nil || away {
+			return nil, assert.AnError
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	s.relay(topic)
+	s.publishedExactly(topic, 20)
 }
 
 func relayCommitOrder(s *site) {
@@ -164,12 +186,6 @@ func relayCommitOrder(s *site) {
 	assert.Empty(s.t, column[[]byte](s, `SELECT hash FROM `+table("semel_outbox_keys")))
 }
 
-func (s *site) loseMarker(id string) {
-	_, err := s.kafka.Admin().DeleteTopic(s.t.Context(), id+"-marker")
-	require.NoError(s.t, err)
-	s.kafka.Topic(s.t, 1) // metadata is applied in order
-}
-
 func relayLostMarker(s *site) {
 	topic := s.kafka.Topic(s.t, partitions)
 	s.enqueueNumbers(topic, 0, 100)
@@ -179,7 +195,7 @@ func relayLostMarker(s *site) {
 	}{{unsettled, true}, {claimed, false}} {
 		s.killRelay(topic, c.at)
 		before := s.published(topic)
-		s.loseMarker(topic)
+		s.deleteTopic(topic + "-marker")
 		for range 2 {
 			err := runRelay(s.patient(), s.Schema, s.cluster, topic)
 			require.ErrorIs(s.t, err, postgres.ErrInDoubt)
@@ -192,7 +208,7 @@ func relayLostMarker(s *site) {
 	s.publishedExactly(topic, 100)
 	stop()
 
-	s.loseMarker(topic) // with nothing pending, that is harmless
+	s.deleteTopic(topic + "-marker") // with nothing pending, that is harmless
 	s.enqueueNumbers(topic, 100, 120)
 	s.relay(topic)
 	s.publishedExactly(topic, 120)

@@ -30,7 +30,7 @@ func schemaHasAVersion(s *site) {
 		})
 	}
 	require.NoError(s.t, together.Wait())
-	assert.Equal(s.t, []int{postgres.Version}, column[int](s, `TABLE semel_version`))
+	assert.Equal(s.t, []int{1}, column[int](s, `TABLE semel_version`))
 
 	s.exec(`UPDATE semel_version SET version = 2`)
 	_, err := postgres.Open(s.t.Context(), s.pool, "public")

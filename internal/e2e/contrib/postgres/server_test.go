@@ -64,6 +64,12 @@ func column[T any](s *site, query string) []T {
 	return values
 }
 
+func (s *site) deleteTopic(topic string) {
+	_, err := s.kafka.Admin().DeleteTopic(s.t.Context(), topic)
+	require.NoError(s.t, err)
+	s.kafka.Topic(s.t, 1) // metadata is applied in order
+}
+
 // await waits until a query gives true.
 func (s *site) await(query string) {
 	s.t.Helper()
@@ -106,8 +112,11 @@ func TestWithPostgreSQL(t *testing.T) {
 		"SinkFencesAZombie":                 sinkZombie,
 		"SinkIsExactAmongRivals":            sinkRivals,
 		"SinkStopsAtAnErrorAndRetriesNoise": sinkErrors,
+		"SinkRereadsWhatTheDatabaseHasLost": sinkLostOffsets,
+		"SinkNoticesATopicThatWasMadeAgain": sinkNewTopic,
 		"RelayIsExactUnderSIGKILL":          relayUnderKill,
 		"RelayFencesAZombie":                relayZombie,
+		"RelayWaitsOutAnOutageAtATakeover":  relayOutage,
 		"RelayKeepsCommitOrder":             relayCommitOrder,
 		"RelayNeverGuessesWithoutItsMarker": relayLostMarker,
 		"RelayNoticesARestoredDatabase":     relayRestoredDatabase,
@@ -121,6 +130,10 @@ func TestWithPostgreSQL(t *testing.T) {
 			test(newSite(t, db))
 		})
 	}
+	t.Run("SinkWaitsForTheDisk", func(t *testing.T) {
+		t.Parallel()
+		sinkDurability(t, pgserver.Start(t))
+	})
 	t.Run("BothSurviveCrashesOfTheServer", func(t *testing.T) {
 		t.Parallel()
 		serverCrashes(t, pgserver.Start(t))

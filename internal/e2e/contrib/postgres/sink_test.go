@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,6 +17,7 @@ import (
 	"github.com/semel/semel"
 	"github.com/semel/semel/consumer"
 	"github.com/semel/semel/contrib/postgres"
+	"github.com/semel/semel/internal/e2e/contrib/pgserver"
 )
 
 const partitions = 3
@@ -167,4 +169,47 @@ func sinkErrors(s *site) {
 	}))
 	assert.Empty(s.t, noise)
 	s.receivedExactly(60)
+}
+
+// A failover to a replica that was behind loses a sink's first transactions, and so even its
+// rows of offsets. Going on from where it was would skip those records for good.
+func sinkLostOffsets(s *site) {
+	topic := s.numbers(30)
+	s.background(func(ctx context.Context) error { return s.RunSink(ctx, s.cluster, sinkConfig(topic), insert) })
+	s.awaitStored(30)
+	s.exec(`DELETE FROM received; DELETE FROM ` + table("semel_offsets"))
+	s.writeNumbers(topic, 30, 60)
+	s.awaitStored(60)
+	s.receivedExactly(60)
+}
+
+// The stored offsets lie within the new topic too, whose first records they would skip.
+func sinkNewTopic(s *site) {
+	topic := s.numbers(30)
+	config := sinkConfig(topic)
+	config.Consumer.StopAtEnd = true
+	require.NoError(s.t, s.RunSink(s.patient(), s.cluster, config, insert))
+	s.deleteTopic(topic)
+	s.kafka.CreateTopic(s.t, topic, partitions)
+	s.writeNumbers(topic, 30, 90)
+	require.ErrorContains(s.t, s.RunSink(s.patient(), s.cluster, config, insert), "made again")
+	s.receivedExactly(30)
+
+	s.exec(`DELETE FROM ` + table("semel_offsets"))
+	require.NoError(s.t, s.RunSink(s.patient(), s.cluster, config, insert))
+	s.receivedExactly(90)
+}
+
+// No further record comes to make the sink look again, so what it has stored must outlast a crash.
+func sinkDurability(t *testing.T, db *pgserver.Server) {
+	s := newSite(t, db)
+	topic := s.numbers(30)
+	s.exec(`CHECKPOINT`)
+	config := sinkConfig(topic)
+	config.Consumer.StopAtEnd = true
+	require.NoError(t, s.RunSink(s.patient(), s.cluster, config, insert))
+	db.Crash()
+	db.Restart(t)
+	s.pool.Reset()
+	s.receivedExactly(30)
 }

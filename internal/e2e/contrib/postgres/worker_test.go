@@ -22,7 +22,8 @@ import (
 
 func TestMain(m *testing.M) {
 	kafka.Main(m, kafka.Workers{
-		"sink": worker(sinkWithTimeout(2 * time.Second)), "patient sink": worker(sinkWithTimeout(time.Hour)), "relay": worker(runRelay),
+		"sink": worker(sinkWithTimeout(2 * time.Second)), "patient sink": worker(sinkWithTimeout(time.Hour)),
+		"relay": worker(runRelay), "patient relay": worker(runPatientRelay),
 	})
 }
 
