@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -32,7 +33,8 @@ type Config struct {
 // Backend is a [txn.Backend] in one directory, which one process may use at a time. Processors
 // can share it, unless they are in the same group.
 type Backend struct {
-	db *pebble.DB
+	db     *pebble.DB
+	damage atomic.Pointer[error] // found by any read, a compaction's too
 
 	mu   sync.Mutex
 	open map[string]bool // by shard prefix; nil once closed
@@ -54,9 +56,12 @@ func Open(dir string, config Config) (*Backend, error) {
 	if dir == "" || config.CacheBytes < 0 {
 		return nil, errors.New("pebble: the directory must not be empty, nor Config.CacheBytes negative")
 	}
+	b := &Backend{open: map[string]bool{}}
 	options := &pebble.Options{
 		CacheSize: cmp.Or(config.CacheBytes, 128<<20), MemTableSize: 16 << 20, FormatMajorVersion: pebble.FormatVirtualSSTables,
 		Logger: logger{cmp.Or(config.Logger, slog.Default())},
+		// Pebble's own listener is fatal.
+		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) { b.damage.Store(&info.Details) }},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the other levels inherit it
 	db, err := pebble.Open(dir, options)
@@ -68,7 +73,8 @@ func Open(dir string, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pebble: opening %q, which no other process may be using; if it is damaged, delete it: %w", dir, err)
 	}
-	return &Backend{db: db, open: map[string]bool{}}, nil
+	b.db = db
+	return b, nil
 }
 
 func checkVersion(db *pebble.DB) error {

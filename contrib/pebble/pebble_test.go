@@ -1,6 +1,9 @@
 package pebble
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -79,6 +82,27 @@ func TestClearTouchesOneShard(t *testing.T) {
 			holds(t, s, full)
 		})
 	}
+}
+
+func TestADamagedFileIsAnError(t *testing.T) {
+	dir := t.TempDir()
+	b := open(t, dir)
+	require.NoError(t, b.db.Flush()) // the version goes to a file of its own
+	with(t, b, "log", 0, func(s txn.Shard, _ txn.Checkpoint) { apply(t, s, state{"key": []byte("intact")}, checkpoint) })
+	require.NoError(t, b.db.Flush())
+	require.NoError(t, b.Close())
+	tables, err := filepath.Glob(filepath.Join(dir, "*.sst"))
+	require.NoError(t, err)
+	data, err := os.ReadFile(tables[1])
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(tables[1], bytes.Replace(data, []byte("intact"), []byte("broken"), 1), 0o600))
+
+	b = open(t, dir)
+	_, _, err = b.Open(t.Context(), "log", 0)
+	assert.ErrorContains(t, err, "delete the directory")
+	with(t, b, "other", 0, func(s txn.Shard, _ txn.Checkpoint) {
+		assert.ErrorContains(t, s.Apply(func(func(key, value []byte) bool) {}, checkpoint), "delete the directory")
+	})
 }
 
 func TestMisuseIsRefused(t *testing.T) {

@@ -3,6 +3,7 @@ package pebble
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -31,11 +32,18 @@ func get(db *pebble.DB, key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	}
+	if pebble.IsCorruptionError(err) {
+		return nil, damaged(err)
+	}
 	if err != nil {
 		return nil, err
 	}
 	value = append([]byte{}, value...)
 	return value, loan.Close()
+}
+
+func damaged(err error) error {
+	return fmt.Errorf("a file is damaged; delete the directory, and the changelog will fill it again: %w", err)
 }
 
 func (s *shard) Get(key []byte) ([]byte, error) { return get(s.backend.db, s.key(dataTag, key)) }
@@ -57,6 +65,9 @@ func (s *shard) checkpoint() (txn.Checkpoint, error) {
 }
 
 func (s *shard) Apply(changes iter.Seq2[[]byte, []byte], at txn.Checkpoint) error {
+	if err := s.backend.damage.Load(); err != nil { // compactions cannot pass it, so writes would stall for good
+		return damaged(*err)
+	}
 	batch := s.backend.db.NewBatch()
 	defer batch.Close()
 	checkpoint, err := json.Marshal(storedCheckpoint(at))
