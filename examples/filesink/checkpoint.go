@@ -1,3 +1,5 @@
+//go:build unix
+
 package main
 
 import (
@@ -7,12 +9,26 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // checkpoint says that the input up to Position is in Kafka once Token's transaction is committed.
 type checkpoint struct {
 	Position int64  `json:"position"`
 	Token    string `json:"token"`
+}
+
+// lockCheckpoint keeps out a second copy of the program, until the file is closed or the process dies.
+// Kafka's fencing cannot: the fenced copy could still overwrite its successor's checkpoint.
+func lockCheckpoint(path string) (*os.File, error) {
+	lock, err := os.Create(path + ".lock")
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("checkpoint %s is in use: %w", path, err), lock.Close())
+	}
+	return lock, nil
 }
 
 func loadCheckpoint(path string) (c checkpoint, err error) {

@@ -1,3 +1,5 @@
+//go:build unix
+
 // Filesink copies the lines of a file to a topic exactly once, by two-phase commit.
 //
 // Its position in the file is kept outside Kafka, in a checkpoint, together with the token of a prepared
@@ -34,16 +36,13 @@ var (
 func main() { example.Main(run) }
 
 func run(ctx context.Context, cluster semel.Cluster) error {
+	lock, err := lockCheckpoint(*checkpointPath)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	at, err := loadCheckpoint(*checkpointPath)
 	if err != nil {
-		return err
-	}
-	input, err := os.Open(*inputPath)
-	if err != nil {
-		return err
-	}
-	defer input.Close()
-	if _, err := input.Seek(at.Position, io.SeekStart); err != nil {
 		return err
 	}
 	// This fails if the stored transaction expired before it could be committed: its lines are lost.
@@ -53,8 +52,24 @@ func run(ctx context.Context, cluster semel.Cluster) error {
 	}
 	defer example.Close(p)
 	step("recovered", at)
+	return copyFile(ctx, p, at)
+}
 
-	for reader := bufio.NewReader(input); ; {
+// copyFile copies what comes after a checkpoint.
+func copyFile(ctx context.Context, p *txn.Producer, at checkpoint) error {
+	input, err := os.Open(*inputPath)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	size, err := input.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	if size < at.Position {
+		return fmt.Errorf("%s is shorter than the %d bytes that were copied: another file needs another -checkpoint", *inputPath, at.Position)
+	}
+	for reader := bufio.NewReader(io.NewSectionReader(input, at.Position, size-at.Position)); ; {
 		lines, err := readLines(reader, max(*chunk, 1))
 		if err != nil || len(lines) == 0 {
 			return err
@@ -88,6 +103,9 @@ func copyLines(ctx context.Context, p *txn.Producer, lines [][]byte, at checkpoi
 		return at, err
 	}
 	step("stored", at)
+	// It is decided, so Ctrl-C must not leave it open to expire.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
 	if err := tx.Commit(ctx); err != nil {
 		return at, err
 	}
