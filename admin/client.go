@@ -61,3 +61,8 @@ func sole[T any](answers []T) (answer T, err error) {
 	}
 	return answers[0], nil
 }
+
+// briefly bounds a part of a report whose failure should not cost the rest.
+func (c *Client) briefly(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, c.kafka.Config.RequestTimeout)
+}

@@ -111,8 +111,3 @@ func (c *Client) findHolders(ctx context.Context, lags []Lag) {
 		held[t.place()].Holder = &t
 	}
 }
-
-// briefly bounds a part of a report whose failure should not cost the rest.
-func (c *Client) briefly(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, c.kafka.Config.RequestTimeout)
-}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/semel/semel"
@@ -30,9 +28,6 @@ type Broker struct {
 	Port int32  `json:"port"`
 	Rack string `json:"rack,omitempty"`
 }
-
-// Addr returns "host:port".
-func (b Broker) Addr() string { return net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))) }
 
 // A Topic is a topic and where its partitions live.
 type Topic struct {

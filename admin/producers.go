@@ -32,9 +32,9 @@ func (p Producer) place() semel.TopicPartition {
 
 // A Scope chooses partitions. The zero value is all of them, as their leaders see them.
 type Scope struct {
-	Topics    []string
-	Partition *int32 // only this partition of each topic
-	Broker    *int32 // only the partitions with a replica on this broker, as that replica sees them
+	Topics    []string // empty: every topic
+	Partition *int32   // only this partition of each topic
+	Broker    *int32   // only the partitions with a replica on this broker, as that replica sees them
 }
 
 func (c *Client) resolve(ctx context.Context, scope Scope) ([]semel.TopicPartition, error) {
@@ -47,6 +47,9 @@ func (c *Client) resolve(ctx context.Context, scope Scope) ([]semel.TopicPartiti
 			partitions = append(partitions, semel.TopicPartition{Topic: topic, Partition: *scope.Partition})
 		}
 		return partitions, nil
+	}
+	if len(scope.Topics) == 0 {
+		scope.Topics = nil // to Kafka, an empty list is no topic
 	}
 	found, err := c.locate(ctx, scope.Topics)
 	if err == nil && scope.Broker != nil {

@@ -38,15 +38,26 @@ func (c *Client) CreateTopics(ctx context.Context, topics ...TopicSpec) error {
 		}
 	}
 	if created != nil {
-		partitions, err := c.Partitions(ctx, created...)
-		if err == nil {
-			_, err = c.ListOffsets(ctx, HighWatermark, partitions...)
-		}
-		if err != nil {
+		if err := c.awaitServed(ctx, created); err != nil {
 			failures = append(failures, fmt.Errorf("topics %q were created, but are not served yet: %w", created, cluster.Permanent(err)))
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// awaitServed allows more than TopicTimeout, which is for topics that may not exist.
+func (c *Client) awaitServed(ctx context.Context, topics []string) error {
+	deadline := time.Now().Add(changeTimeout)
+	return c.kafka.Retry(ctx, func() error {
+		partitions, err := c.Partitions(ctx, topics...)
+		if err == nil {
+			_, err = c.ListOffsets(ctx, HighWatermark, partitions...)
+		}
+		if errors.Is(err, protocol.ErrUnknownTopicOrPartition) && time.Now().Before(deadline) {
+			return cluster.Transient(err)
+		}
+		return err
+	})
 }
 
 func (c *Client) createTopic(ctx context.Context, spec TopicSpec) error {

@@ -46,7 +46,7 @@ func TestAGroupCommitsJustWhatWasPrinted(t *testing.T) {
 	assert.Equal(t, "a\nb\n", succeed(t, c, "consume", "--topic", topic, "--group", group, "-n", "2"))
 	follower := kafka.StartProcess(t, command(c, "consume", "--topic", topic, "--group", group, "--follow"))
 	write(t, c, topic, "d")
-	follower.AwaitOutput(t, "d")
+	follower.AwaitOutput(t, "c\nd\n")
 	require.NoError(t, follower.Stop(t))
 	assert.Equal(t, "c\nd\n", follower.Stdout())
 	assert.Equal(t, map[int32]int64{0: 4}, c.CommittedOffsets(t, group, topic))

@@ -2,14 +2,17 @@ package cli
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/admin"
+	"github.com/semel/semel/internal/e2e/faultnet"
 	"github.com/semel/semel/internal/e2e/kafka"
 	"github.com/semel/semel/protocol"
 )
@@ -34,6 +37,25 @@ func TestTopicsAreCreatedListedAndDeleted(t *testing.T) {
 	assert.Contains(t, succeed(t, c, "topic", "list"), name)
 	succeed(t, c, "topic", "delete", name, "--yes")
 	require.Eventually(t, func() bool { return !strings.Contains(succeed(t, c, "topic", "list"), name) }, kafka.Patience, 10*time.Millisecond)
+}
+
+// A topic that the controller has made is not missing, however long a busy broker takes to hear of it.
+func TestCreateTopicsOutwaitsALaggingBroker(t *testing.T) {
+	c := lax(t)
+	var denials atomic.Int32
+	network := faultnet.New(nil, func(call *faultnet.Call) {
+		if req, ok := call.Request.(*kmsg.MetadataRequest); ok && len(req.Topics) > 0 && denials.Add(1) <= 5 {
+			if resp, ok := call.Forward().(*kmsg.MetadataResponse); ok {
+				resp.Topics[0].ErrorCode, resp.Topics[0].Partitions = int16(protocol.ErrUnknownTopicOrPartition), nil
+			}
+		}
+	})
+	defer network.Close()
+	client, err := admin.New(t.Context(), semel.Cluster{Brokers: c.Addrs(), Dial: network.Dial, TopicTimeout: time.Millisecond})
+	require.NoError(t, err)
+	defer client.Close()
+	require.NoError(t, client.CreateTopics(t.Context(), admin.TopicSpec{Name: kafka.Name(t)}))
+	assert.Greater(t, denials.Load(), int32(5))
 }
 
 func TestOffsetsThroughThePackage(t *testing.T) {

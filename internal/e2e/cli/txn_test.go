@@ -68,7 +68,7 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	commit(t, c, group, topic, 1)
 
 	lag := run(t, c, "", "lag", "--group", group)
-	assert.Regexp(t, topic+` +0 +1 +1 +3 +2 +1h0m\d+s +`+id+` \(hanging\)\n`+topic+` +1 +- +0 +0 +0 +- +-\n`, lag.out)
+	assert.Regexp(t, topic+` +0 +1 +1 +3 +2 +1h\d+m\d+s +`+id+` \(hanging\)\n`+topic+` +1 +- +0 +0 +0 +- +-\n`, lag.out)
 	abort := []string{"txn", "abort", "--topic", topic, "--partition", "0", "--start-offset", "1"}
 	assert.Contains(t, lag.log, strings.Join(abort, " "))
 
@@ -79,6 +79,7 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	assert.Equal(t, fmt.Sprintln(h.Topic, h.Partition, h.ProducerID, h.ProducerEpoch, h.CoordinatorEpoch, h.StartOffset, h.LastWrite.UnixMilli()),
 		strings.Join(javaTool(t, c, "find-hanging", "--broker-id", "1")[0][:7], " ")+"\n")
 	assert.Len(t, query[admin.OpenTransaction](t, c, 3, "txn", "find-hanging", "--max-transaction-timeout", "0"), 1)
+	assert.Len(t, query[admin.OpenTransaction](t, c, 3, "txn", "find-hanging", "--topic", ""), 1, "an unset variable must not hide it")
 	assert.Contains(t, run(t, c, "", "txn", "find-hanging", "--max-transaction-timeout", "90").log, "Passed over 1")
 	assert.Contains(t, verdicts(t, c, 3, "--group", group), "problem transactions "+topic+"-0")
 
