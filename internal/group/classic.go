@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -22,6 +23,9 @@ type classic struct {
 	mustJoin   bool
 	joinAt     time.Time
 	stableAt   time.Time // when the coordinator last had no rebalance for us
+	// stray is the first generation from which a JoinGroup with memberID went unanswered, or
+	// noStray. It may yet reach the coordinator, and lacks the partitions that we got since.
+	stray int32
 
 	assignor Assignor // of the generation
 	// exposed says that the group turned eager while we held partitions. Unless its leader
@@ -35,11 +39,18 @@ type classic struct {
 	resumed     bool   // that SyncGroup may hand back a predecessor's assignment
 }
 
-func newClassic(t tenure) *classic { return &classic{tenure: t, generation: -1, mustJoin: true} }
+const noStray = math.MaxInt32
+
+func newClassic(t tenure) *classic {
+	return &classic{tenure: t, generation: -1, stray: noStray, mustJoin: true}
+}
 
 func (m *classic) advance(now time.Time) (next time.Time) {
 	defer m.tell()
 	if m.expire(now) {
+		if m.state.Joining {
+			m.joinUnanswered()
+		}
 		m.restart(m.memberID)
 	}
 	switch {
@@ -70,7 +81,9 @@ func (m *classic) advance(now time.Time) (next time.Time) {
 
 // restart drops the generation, and whatever was in flight for it. Nothing is owned.
 func (m *classic) restart(memberID string) {
-	m.abandon()
+	if m.abandon(); memberID != m.memberID || memberID == "" {
+		m.stray = noStray
+	}
 	m.memberID, m.generation, m.mustJoin = memberID, -1, true
 	m.state.Joining, m.exposed, m.members = false, false, nil
 	m.identify("", -1)
@@ -128,11 +141,13 @@ func (m *classic) joined(now time.Time, resp *protocol.JoinGroupResponse, err er
 		err = fmt.Errorf("the coordinator chose %q: %w", resp.ProtocolName, protocol.ErrInconsistentGroupProtocol)
 	}
 	if err != nil {
+		if cluster.Code(err) == 0 && !errors.Is(err, cluster.ErrNotSent) {
+			m.joinUnanswered()
+		}
 		m.roundFailed(now, err)
 		return
 	}
-	// A static member stays in the group through a rebalance that gave up waiting for it.
-	if resp.GenerationID > m.generation+1 && now.Sub(m.stableAt) >= m.RebalanceTimeout {
+	if m.missedRound(now, resp.GenerationID) {
 		m.loseAll(errors.New("a rebalance ended without this member"))
 	}
 	m.renew(now)
@@ -160,6 +175,18 @@ func (m *classic) joined(now time.Time, resp *protocol.JoinGroupResponse, err er
 		return
 	}
 	m.members, m.led, m.resumed = members, nil, false
+}
+
+func (m *classic) joinUnanswered() {
+	if m.memberID != "" {
+		m.stray = min(m.stray, m.generation)
+	}
+}
+
+// missedRound reports whether a generation before the given one may have been made without our
+// present claims: from a stray JoinGroup, or by giving up on a static member, which stays in the group.
+func (m *classic) missedRound(now time.Time, generation int32) bool {
+	return generation > m.generation+1 && (m.stray < m.generation || now.Sub(m.stableAt) >= m.RebalanceTimeout)
 }
 
 // lead sends the group's assignment, if every member's topics are known by now.

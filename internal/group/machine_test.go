@@ -164,6 +164,21 @@ func TestMissedGenerationLosesEverything(t *testing.T) {
 	s.expect(0, "lost [a-0 a-1] under 1")
 }
 
+// A JoinGroup that is only sent again has the same claims, so a generation made from either copy
+// took nothing away. That is no longer so once the member has been given more.
+func TestUnansweredJoinMattersOnlyInALaterRound(t *testing.T) {
+	s := rejoining(t)
+	s.joined(s.now, nil, cluster.Transient(errors.New("connection reset")))
+	s.expect(0, "join")
+	s.answerJoin(3, CooperativeSticky)
+	s.answerSync(0, 1, 2)
+	s.expect(time.Second, "assigned [a-2]")
+	s.beat(s.now, nil, protocol.ErrRebalanceInProgress)
+	s.expect(0, "join")
+	s.answerJoin(5, CooperativeSticky)
+	s.expect(0, "lost [a-0 a-1 a-2] under 3")
+}
+
 func TestHeartbeatThatCrossedAJoinExpelsNobody(t *testing.T) {
 	s := rejoining(t)
 	s.expect(time.Second)
