@@ -60,6 +60,10 @@ func (f *fetcher) accept(a *arrival, buf *buffer) outcome {
 	c, g, data := f.c, a.grant, a.data
 	switch {
 	case g.version != a.version || g.next != a.from: // overtaken by a seek, or named twice
+		if data.ErrorCode == 0 && a.topicID == g.topicID && data.HighWatermark > g.marks.High {
+			g.marks = marksOf(data) // the session will not repeat them
+			c.update(g)
+		}
 		return moved
 	case data.ErrorCode == protocol.ErrOffsetOutOfRange && g.replica < 0:
 		g.phase, g.wantEnd = outOfRange, true
@@ -73,7 +77,7 @@ func (f *fetcher) accept(a *arrival, buf *buffer) outcome {
 		c.reroute(g)
 		return moved
 	}
-	g.marks, g.failures = Watermarks{data.LogStartOffset, data.LastStableOffset, data.HighWatermark}, 0
+	g.marks, g.failures = marksOf(data), 0
 	g.accepted, f.dirty[g.TopicPartition] = true, true
 	result := moved
 	if a.chunk.end != a.from {
@@ -89,6 +93,10 @@ func (f *fetcher) accept(a *arrival, buf *buffer) outcome {
 	}
 	c.update(g)
 	return result
+}
+
+func marksOf(data *protocol.FetchResponsePartitionData) Watermarks {
+	return Watermarks{data.LogStartOffset, data.LastStableOffset, data.HighWatermark}
 }
 
 // pace keeps a broker that answers at once, and with nothing of use, from making us spin.
