@@ -20,6 +20,31 @@ const commitTimeout = time.Minute
 
 var errInTransaction = errors.New("Commits is InTransaction: give each batch to a transaction's SendOffsets")
 
+// A doubt is a reason why the coordinator may hold another offset than the one last committed.
+// While there is one, a commit includes the partition even if it has not moved.
+type doubt int8
+
+const (
+	noDoubt     doubt = iota
+	mayBeStored       // a commit failed, perhaps only in part; the next good one settles it
+	mayLandLate       // a commit went unanswered, and would be taken even after newer ones
+)
+
+// noteOutcome keeps the doubts up to date after one attempt, whose error may be nil.
+func (c *Consumer) noteOutcome(k *commit, err error) {
+	for _, g := range k.grants {
+		switch tp := g.TopicPartition; {
+		case c.doubts[tp] == mayLandLate, errors.Is(err, cluster.ErrNotSent):
+		case err == nil:
+			delete(c.doubts, tp)
+		case cluster.Code(err) == 0:
+			c.doubts[tp] = mayLandLate
+		default:
+			c.doubts[tp] = mayBeStored
+		}
+	}
+}
+
 // A commit is the offsets that are to be committed, and the grants that vouch for them.
 type commit struct {
 	offsets  semel.Offsets
@@ -68,7 +93,14 @@ func (c *Consumer) outlived(g *Grant, id protocol.UUID) error {
 func (c *Consumer) Commit(ctx context.Context) error {
 	return c.commitByHand(ctx, func(k *commit) error {
 		for _, g := range c.grants {
-			if g.announced && g.located() && g.position.Offset != g.committed {
+			switch {
+			case !g.announced || !g.located():
+			case g.position.Offset != g.committed:
+				k.add(g, g.position)
+			case c.doubts[g.TopicPartition] == noDoubt:
+			case g.finished.Offset == g.committed:
+				k.add(g, g.finished) // which has the Metadata
+			default:
 				k.add(g, g.position)
 			}
 		}
@@ -107,7 +139,7 @@ func (c *Consumer) commitFinished(ctx context.Context, timeout time.Duration) er
 	choose := func(k *commit) error {
 		for _, grants := range []map[semel.TopicPartition]*Grant{c.grants, c.leaving} {
 			for _, g := range grants {
-				if g.dirty {
+				if g.dirty || g.committed >= 0 && c.doubts[g.TopicPartition] != noDoubt {
 					k.add(g, g.finished)
 				}
 			}
@@ -144,8 +176,8 @@ func (c *Consumer) commitRegularly() {
 	}
 }
 
-// commit takes the turn, and keeps it through every retry, so that an older offset never
-// lands after a newer one. choose runs with mu held.
+// commit takes the turn, and keeps it through every retry, so that an older offset is never
+// sent after a newer one. choose runs with mu held.
 func (c *Consumer) commit(ctx context.Context, timeout time.Duration, choose func(*commit) error) (*commit, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -210,7 +242,7 @@ func (c *Consumer) attempt(ctx context.Context, k *commit, refused *semel.GroupM
 	c.unlock()
 	err = group.Commit(ctx, c.coordinator, as, k.offsets, k.ids)
 	c.mu.Lock()
-	if err != nil {
+	if c.noteOutcome(k, err); err != nil {
 		return c.refusal(k, as, err)
 	}
 	c.stats.Commits++

@@ -68,6 +68,8 @@ type Consumer struct {
 	resting  map[*Grant]bool // waiting for their retryAt
 	tally    tally           // the sum over the grants
 
+	doubts map[semel.TopicPartition]doubt // which outlast a grant, as a late commit can
+
 	fetchers map[int32]*fetcher
 	budget
 	rackAt time.Time // until when only leaders are read from, after a follower failed
@@ -149,6 +151,7 @@ func Open(config Config, options Options) (*Consumer, error) {
 		config: config, options: options, client: options.Client, awaySince: time.Now(),
 		wakePoll: make(chan struct{}, 1), wakeTend: make(chan struct{}, 1), commitTurn: make(chan struct{}, 1),
 		grants: map[semel.TopicPartition]*Grant{}, resting: map[*Grant]bool{}, fetchers: map[int32]*fetcher{},
+		doubts: map[semel.TopicPartition]doubt{},
 	}
 	c.leaving, c.fetchBytes, c.pollRecords = map[semel.TopicPartition]*Grant{}, baseFetchBytes, minPollRecords
 	c.life, c.stop = context.WithCancel(context.Background())
