@@ -78,6 +78,9 @@ func TestStartAndSeek(t *testing.T) {
 	}
 	newest, future, middle := from(consumer.Newest), from(consumer.AtTime(time.Now().Add(time.Hour))), from(consumer.AtTime(list[7].Timestamp))
 	bounded := open(t, reach(c), consumer.Config{Topics: []string{topic}, StopAtEnd: true})
+	for _, reader := range []*consumer.Consumer{newest, future, bounded} { // New waits only a little for a slow broker
+		eventually(t, "the end is known", func() bool { return reader.Stats().Partitions[0].Lag >= 0 })
+	}
 	c.Write(t, records(topic, 0, "10")...)
 	require.Equal(t, numbers(10, 11), take(t, newest, 1))
 	require.Equal(t, numbers(10, 11), take(t, future, 1))

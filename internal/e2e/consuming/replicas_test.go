@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -66,7 +67,8 @@ func uncleanElection(t *testing.T, c *kafka.Cluster) {
 		return nil
 	})
 	var seen diary
-	steady := join(t, reach(c), consumer.Config{Group: safe, Topics: []string{safe}}, &seen)
+	// Its session must outlast a broker's restart on a slow machine.
+	steady := join(t, reach(c), consumer.Config{Group: safe, Topics: []string{safe}, SessionTimeout: 10 * time.Minute}, &seen)
 	write := func(from, to int) {
 		c.Write(t, records(topic, 0, numbers(from, to)...)...)
 		c.Write(t, spread(safe, 3, numbers(from, to))...)

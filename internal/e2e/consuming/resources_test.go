@@ -74,7 +74,8 @@ func TestNoAllocationPerRecord(t *testing.T) {
 		allocated := map[bool]uint64{}
 		for _, reuse := range []bool{false, true} {
 			before := heap()
-			reader := open(t, reach(c), consumer.Config{Topics: []string{topic}, ReuseBuffers: reuse})
+			// On a busy machine the broker seems far, and fetches would grow until few are left to reuse a buffer.
+			reader := open(t, reach(c), consumer.Config{Topics: []string{topic}, ReuseBuffers: reuse, FetchMaxBytes: 2 << 20})
 			for n := 0; n < count; {
 				for r := range poll(t, reader).All() {
 					n += len(r.Headers)
