@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"crypto/tls"
 	"flag"
 	"fmt"
 	"maps"
@@ -39,6 +40,8 @@ const (
 	timeout = 4 * time.Second
 	// The brokers have a SASL listener whose sessions are shorter still.
 	saslListener, saslUser, saslPassword = "BRIEF", "worker", "secret"
+	// Another has such sessions too, with SCRAM, inside mutual TLS.
+	tlsListener = "MUTUAL"
 )
 
 func TestMain(m *testing.M) { kafka.Main(m, kafka.Workers{"worker": work}) }
@@ -46,12 +49,13 @@ func TestMain(m *testing.M) { kafka.Main(m, kafka.Workers{"worker": work}) }
 // run is one chaos run, as the test process sees it.
 type run struct {
 	*testing.T
-	cluster  *kafka.Cluster
-	database *pgxpool.Pool
-	dir      string
-	history  *check.History
-	slots    []*slot
-	stuck    atomic.Bool // a goal was missed, so the others are not worth waiting for
+	cluster   *kafka.Cluster
+	authority *tls.Certificate
+	database  *pgxpool.Pool
+	dir       string
+	history   *check.History
+	slots     []*slot
+	stuck     atomic.Bool // a goal was missed, so the others are not worth waiting for
 
 	mu    sync.Mutex
 	tally map[string]int
@@ -65,6 +69,7 @@ func TestNothingIsLostOrDuplicated(t *testing.T) {
 		r.dir = filepath.Join(*keep, fmt.Sprint(*protocol, "-", time.Now().Unix()))
 		require.NoError(t, os.MkdirAll(r.dir, 0o755))
 	}
+	r.authority = kafka.Certificate("authority", *duration+24*time.Hour, nil)
 	r.startDatabase()
 	r.startCluster()
 	defer r.keepBrokerLogs()
@@ -94,12 +99,19 @@ func (r *run) startCluster() {
 		"listener.name.brief.plain.connections.max.reauth.ms": "3000",
 		"listener.name.brief.plain.sasl.jaas.config": fmt.Sprintf(
 			"org.apache.kafka.common.security.plain.PlainLoginModule required user_%s=%q;", saslUser, saslPassword),
+
+		"listener.name.mutual.ssl.client.auth":                         "required",
+		"listener.name.mutual.sasl.enabled.mechanisms":                 "SCRAM-SHA-256",
+		"listener.name.mutual.scram-sha-256.connections.max.reauth.ms": "3000",
+		"listener.name.mutual.scram-sha-256.sasl.jaas.config":          "org.apache.kafka.common.security.scram.ScramLoginModule required;",
 	}}
-	config.Listeners = []kafka.Listener{{Name: saslListener, Protocol: "SASL_PLAINTEXT"}}
+	maps.Copy(config.Properties, kafka.BrokerTLS(r.authority))
+	config.Listeners = []kafka.Listener{{Name: saslListener, Protocol: "SASL_PLAINTEXT"}, {Name: tlsListener, Protocol: "SASL_SSL"}}
 	if *protocol == "classic" {
 		config.TransactionVersion = 1
 	}
 	r.cluster = kafka.Start(r, config)
+	r.cluster.AddSCRAMUser(r, saslUser, saslPassword)
 	r.cluster.CreateTopic(r, input, partitions)
 	for _, job := range jobs {
 		for _, topic := range job.outputs() {
@@ -140,14 +152,18 @@ func (r *run) note(event, detail string) {
 // reach gives the checker a goal, and waits for it to be met.
 func (r *run) reach(goal string, met func() bool) {
 	r.history.Goal(goal)
-	for deadline := time.Now().Add(kafka.Patience); !met(); time.Sleep(200 * time.Millisecond) {
-		if r.stuck.Load() || time.Now().After(deadline) {
+	began := time.Now()
+	for ; !met(); time.Sleep(200 * time.Millisecond) {
+		if r.stuck.Load() || time.Since(began) > kafka.Patience {
 			r.stuck.Store(true)
 			r.Errorf("%s not reached: %s", time.Now().Format(time.TimeOnly), goal)
 			return
 		}
 	}
 	r.history.Reached(goal)
+	if took := time.Since(began); took > kafka.Patience/4 {
+		r.note("a goal was slow to reach", fmt.Sprint(goal, ": ", took.Round(time.Second)))
+	}
 }
 
 // awaitProgress waits until every group has processed the input so far, and every other job has committed

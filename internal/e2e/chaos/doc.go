@@ -5,6 +5,7 @@
 // The jobs are Processors with and without stores, in memory and in contrib/pebble, a hand-written loop, a
 // Pool, two-phase commit, and contrib/postgres's sink and relay on a real server, which must be installed
 // and is left unharmed. One Processor and the relay use a SASL listener whose sessions last three seconds.
+// So do those of the input's producer and the outputs' reader, which use SCRAM inside mutual TLS.
 //
 // The default run is short and divides its time between the transaction protocols. For a long one:
 //

@@ -16,17 +16,22 @@ import (
 	"github.com/semel/semel/producer"
 )
 
-// The feeder and the reader live in the test process, so only the cluster's faults hit them.
+// The feeder and the reader live in the test process, so only the cluster's faults hit them. They need no
+// fault layer, which reads plain frames, and so can use TLS.
 
-func (r *run) quietly() semel.Cluster {
-	return semel.Cluster{Brokers: r.cluster.Addrs(), Logger: slog.New(slog.DiscardHandler)}
+func (r *run) secured() semel.Cluster {
+	own := kafka.Certificate(saslUser, time.Until(r.authority.Leaf.NotAfter), r.authority)
+	return semel.Cluster{
+		Brokers: r.cluster.ListenerAddrs(tlsListener), TLS: kafka.ClientTLS(r.authority, own),
+		SASL: semel.ScramSHA256(saslUser, saslPassword), Logger: slog.New(slog.DiscardHandler),
+	}
 }
 
 // feed writes the input with the idempotent producer. Two of three brokers are always up, so no send may fail.
 func (r *run) feed(stop context.Context) {
 	const burst = 25
 	ctx := r.Context()
-	p, err := producer.New(ctx, r.quietly(), producer.Config{})
+	p, err := producer.New(ctx, r.secured(), producer.Config{})
 	require.NoError(r, err)
 	defer func() { assert.NoError(r, p.Close(ctx)) }()
 	for n := 0; stop.Err() == nil; n++ {
@@ -47,7 +52,7 @@ const recordsRead = "records given to the read_committed reader"
 
 // read follows every output with a read_committed consumer.
 func (r *run) read(ctx context.Context) {
-	c, err := consumer.New(ctx, r.quietly(), consumer.Config{Topics: allOutputs()})
+	c, err := consumer.New(ctx, r.secured(), consumer.Config{Topics: allOutputs()})
 	require.NoError(r, err)
 	defer func() { assert.NoError(r, c.Close(context.WithoutCancel(ctx))) }()
 	for {

@@ -221,6 +221,19 @@ func (c *Cluster) Client(t T, options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
+// AddSCRAMUser makes a user for both SCRAM mechanisms, and waits until every broker knows it.
+func (c *Cluster) AddSCRAMUser(t T, user, password string) {
+	t.Helper()
+	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+		Await(t, "user "+user, func(ctx context.Context) error {
+			results, err := c.Admin().AlterUserSCRAMs(ctx, nil,
+				[]kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
+			return errors.Join(err, results.Error())
+		})
+	}
+	c.Topic(t, 1) // metadata is applied in order, so a broker that has the topic has the user
+}
+
 // running returns the IDs of the brokers whose processes have not ended.
 func (c *Cluster) running() []int32 {
 	var nodes []int32

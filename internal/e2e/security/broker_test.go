@@ -5,9 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +17,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/e2e/kafka"
@@ -45,16 +44,24 @@ const (
 	unprepped = secret + " \u00ad\u2168\u00a0,=\u0007"
 )
 
+const valid, expired = 24 * time.Hour, -time.Hour
+
+var (
+	issue     = kafka.Certificate
+	authority = issue("authority", valid, nil)
+	roots     = trusting().RootCAs
+)
+
+func trusting(own ...*tls.Certificate) *tls.Config { return kafka.ClientTLS(authority, own...) }
+
 var brokerConfig = func() kafka.Config {
-	own, old := issue("broker", valid, authority), issue("broker", expired, authority)
+	old := issue("broker", expired, authority)
 	p := map[string]string{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":           "User:ANONYMOUS;User:root;User:CN=root",
 
-		"ssl.keystore.type": "PEM", "ssl.keystore.key": keyPEM(own), "ssl.keystore.certificate.chain": certificatePEM(own),
-		"ssl.truststore.type": "PEM", "ssl.truststore.certificates": certificatePEM(authority),
-		"listener.name.lapsed.ssl.keystore.key":               keyPEM(old),
-		"listener.name.lapsed.ssl.keystore.certificate.chain": certificatePEM(old),
+		"listener.name.lapsed.ssl.keystore.key":               kafka.KeyPEM(old),
+		"listener.name.lapsed.ssl.keystore.certificate.chain": kafka.CertificatePEM(old),
 		"listener.name.mutual.ssl.client.auth":                "required",
 		"listener.name.mutual12.ssl.client.auth":              "required",
 		"listener.name.mutual12.ssl.enabled.protocols":        "TLSv1.2",
@@ -62,6 +69,7 @@ var brokerConfig = func() kafka.Config {
 		"listener.name.sasltls.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		"listener.name.brief.sasl.enabled.mechanisms":   "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
 	}
+	maps.Copy(p, kafka.BrokerTLS(authority))
 	for mechanism, module := range map[string]string{
 		"plain":         `plain.PlainLoginModule required user_root="` + password + `"`,
 		"scram-sha-256": "scram.ScramLoginModule required",
@@ -83,14 +91,7 @@ var scramUsers sync.Once
 
 func broker(t *testing.T) *kafka.Cluster {
 	c := kafka.Shared(t, brokerConfig)
-	scramUsers.Do(func() {
-		for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
-			results, err := c.Admin().AlterUserSCRAMs(t.Context(), nil,
-				[]kadm.UpsertSCRAM{{User: "root", Mechanism: mechanism, Iterations: 4096, Password: unprepped}})
-			require.NoError(t, errors.Join(err, results.Error()))
-		}
-		c.Topic(t, 1) // metadata is applied in order, so a broker that has the topic has the users
-	})
+	scramUsers.Do(func() { c.AddSCRAMUser(t, "root", unprepped) })
 	return c
 }
 
@@ -128,6 +129,13 @@ func token(user string, life time.Duration) string {
 func bearer(user string, life time.Duration) semel.SASL {
 	return semel.OAuthBearer(func(context.Context) (string, error) { return token(user, life), nil },
 		semel.OAuthExtension{Name: "pool", Value: secret})
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }
 
 func patient(t *testing.T) context.Context {
