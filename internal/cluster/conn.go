@@ -138,7 +138,7 @@ func (cn *conn) broken(key protocol.APIKey, err error) error {
 		err = errHungUp
 	}
 	err = fmt.Errorf("%v to %v: %w", key, cn.node, err)
-	if refusedByTLS(err) {
+	if cn.versions == nil && RefusedByTLS(err) { // a later alert is about this connection alone
 		return Permanent(fmt.Errorf("%w; check the client certificate in Cluster.TLS", err))
 	}
 	return Transient(err)

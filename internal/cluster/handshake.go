@@ -26,7 +26,7 @@ func (c *Client) dial(ctx context.Context, n *node) (*conn, error) {
 		return cn.authenticate(ctx)
 	})
 	switch {
-	case refusedByTLS(err) && shown != "": // TLS 1.3 refuses only after its handshake
+	case RefusedByTLS(err) && shown != "": // TLS 1.3 refuses only after its handshake
 		err = fmt.Errorf("%s: %w", shown, err)
 	case errors.Is(err, errTLSHungUp) && c.speaksPlaintext(ctx, n):
 		err = fmt.Errorf("%v does not speak TLS: leave Cluster.TLS nil, or use its TLS port", n)

@@ -88,13 +88,17 @@ func (p *Pipeline) reauthenticate(ctx context.Context) error {
 	case <-ctx.Done():
 		return Ended(ctx, nil)
 	}
-	if p.err != nil { // the reader has returned, so nothing else touches the fields
-		return p.err
-	}
-	if p.err = p.cn.reauthenticate(ctx); p.err != nil {
-		return p.err
-	}
+	p.mu.Lock()
+	err := p.err
 	p.pausing = false
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := p.cn.reauthenticate(ctx); err != nil {
+		p.fail(err)
+		return err
+	}
 	p.startReader()
 	return nil
 }

@@ -39,7 +39,7 @@ func (cn *conn) startTLS(ctx context.Context, shown *string) error {
 		}
 		_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		if notTLS || untrusted || refusedByTLS(err) {
+		if notTLS || untrusted || RefusedByTLS(err) {
 			return Permanent(fmt.Errorf("TLS with %v: %w; check Cluster.TLS", cn.node, err))
 		}
 		return Transient(fmt.Errorf("%v: %w: %s", cn.node, errTLSHungUp, err.Error()))
@@ -87,9 +87,9 @@ func describeCertificate(c *tls.Certificate, request *tls.CertificateRequestInfo
 	return fmt.Sprintf("the broker refused the client certificate %q, issued by %q", leaf.Subject, leaf.Issuer)
 }
 
-// refusedByTLS reports whether the peer sent an alert about the handshake. A broker that
+// RefusedByTLS reports whether the peer sent an alert about the handshake. A broker that
 // shuts down sends "user canceled", which is no refusal.
-func refusedByTLS(err error) bool {
+func RefusedByTLS(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error" && op.Err.Error() != tls.AlertError(90).Error()
 }
