@@ -65,6 +65,17 @@ func (m ConfigMap) Get(key string, defval ConfigValue) (ConfigValue, error) {
 	return value, nil
 }
 
+// Format prints the map without the values that may be secrets. The binding has no such method.
+func (m ConfigMap) Format(w fmt.State, verb rune) {
+	shown := make(map[string]ConfigValue, len(m))
+	for key, value := range m {
+		if shown[key] = value; key != topicConfigKey && !settings.Printable(key) {
+			shown[key] = "[redacted]"
+		}
+	}
+	fmt.Fprintf(w, fmt.FormatString(w, verb), shown)
+}
+
 // goKeys are the binding's own: a value of the type that each wants, and the clients that take it.
 var goKeys = map[string]struct {
 	like  ConfigValue

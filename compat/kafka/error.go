@@ -112,7 +112,7 @@ func codeOf(err error) ErrorCode {
 		return ErrorCode(cluster.Code(err))
 	case errors.Is(err, read.ErrStale):
 		return ErrAssignmentLost
-	case has[*tls.CertificateVerificationError](err) || has[tls.RecordHeaderError](err):
+	case has[*tls.CertificateVerificationError](err) || has[tls.RecordHeaderError](err) || cluster.RefusedByTLS(err):
 		return ErrSsl
 	case has[*net.DNSError](err):
 		return ErrResolve

@@ -92,7 +92,7 @@ func (h *handle) probe() {
 		if err == nil || errors.Is(err, semel.ErrClosed) {
 			return
 		}
-		if e := translate(err); !has[*net.OpError](err) && !errors.Is(err, errNoBrokers) {
+		if e := translate(err); e.code == ErrSsl || !has[*net.OpError](err) && !errors.Is(err, errNoBrokers) {
 			h.complain(e.code.String(), e)
 		}
 		h.health.mu.Lock()

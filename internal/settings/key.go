@@ -32,6 +32,7 @@ const (
 	compatOnly                   // no native Config has a place for it
 	topicLevel                   // it may have the prefix "topic."
 	inFiles                      // its default applies to files too
+	secret                       // its value is never printed
 )
 
 // A key is one row of the table.
@@ -98,6 +99,12 @@ func find(table []section, name string) (*section, *key) {
 		}
 	}
 	return nil, nil
+}
+
+// Printable reports whether a key's value is known not to be a secret.
+func Printable(name string) bool {
+	sec, k := find(new(Settings).table(), name)
+	return k != nil && sec.class == honoured && k.flags&secret == 0
 }
 
 // foreignKeys are other tools' keys that often share a client's file.

@@ -27,10 +27,11 @@ func (s *Settings) settleProducer() error {
 		return nil
 	}
 	p := &s.Producer
+	defaults, _ := send.Config{}.WithDefaults() // the zero Config is valid
 	s.settleCompression()
 	s.settlePartitioner()
-	if p.BatchBytes != 0 || s.MaxMessageBytes != 0 && s.MaxMessageBytes < 512<<10 {
-		p.BatchBytes = min(cmp.Or(p.BatchBytes, maxInt), cmp.Or(s.MaxMessageBytes, maxInt), cmp.Or(p.BufferBytes, 32<<20))
+	if p.BatchBytes != 0 || s.MaxMessageBytes != 0 && s.MaxMessageBytes < defaults.BatchBytes {
+		p.BatchBytes = min(cmp.Or(p.BatchBytes, maxInt), cmp.Or(s.MaxMessageBytes, maxInt), cmp.Or(p.BufferBytes, defaults.BufferBytes))
 	}
 	if limit := cmp.Or(s.TransactionTimeout, time.Minute); s.TransactionalID != "" && s.dialect != Java {
 		if s.Has("message.timeout.ms") && p.DeliveryTimeout != Never && p.DeliveryTimeout > limit {
@@ -40,7 +41,7 @@ func (s *Settings) settleProducer() error {
 			p.DeliveryTimeout = limit
 		}
 	}
-	if p.Linger >= cmp.Or(p.DeliveryTimeout, 2*time.Minute) {
+	if p.Linger >= cmp.Or(p.DeliveryTimeout, defaults.DeliveryTimeout) {
 		return s.blame("must be less than message.timeout.ms", "linger.ms")
 	}
 	return s.settleGuarantee()

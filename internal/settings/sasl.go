@@ -1,15 +1,7 @@
 package settings
 
 import (
-	"context"
-	"crypto/tls"
-	"net/http"
-	"net/url"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/semel/semel"
 )
@@ -60,53 +52,4 @@ func (s *Settings) settleSASL() error {
 		return s.blame("must be "+choices+", in capitals", "sasl.mechanism")
 	}
 	return nil
-}
-
-type oidcKeys struct {
-	method, scope, extensions string
-	config                    clientcredentials.Config
-	roots                     source
-}
-
-func (s *Settings) settleOIDC() error {
-	const prefix = "sasl.oauthbearer."
-	config := s.oidc.config
-	if config.ClientID == "" || config.ClientSecret == "" || config.TokenURL == "" {
-		return s.blame("oidc needs "+prefix+"client.id, "+prefix+"client.secret and "+prefix+"token.endpoint.url", prefix+"method")
-	}
-	if u, err := url.Parse(config.TokenURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return s.blame("must be an https or http URL", prefix+"token.endpoint.url")
-	}
-	var extensions []semel.OAuthExtension
-	for pair := range strings.FieldsFuncSeq(s.oidc.extensions, func(r rune) bool { return r == ',' }) {
-		name, value, found := strings.Cut(pair, "=")
-		if !found {
-			return s.blame("must be name=value pairs with commas between them", prefix+"extensions")
-		}
-		extensions = append(extensions, semel.OAuthExtension{Name: strings.TrimSpace(name), Value: strings.TrimSpace(value)})
-	}
-	roots, err := s.oidc.roots.pool()
-	if err != nil {
-		return s.blame(err.Error(), "https.ca.location", "https.ca.pem")
-	}
-	config.Scopes, config.AuthStyle = strings.Fields(s.oidc.scope), oauth2.AuthStyleInHeader
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
-	s.Cluster.SASL = semel.OAuthBearer(cachedTokens(config, &http.Client{Transport: transport}), extensions...)
-	return nil
-}
-
-// cachedTokens stands in for oauth2's TokenSource, which cannot follow each caller's context.
-func cachedTokens(config clientcredentials.Config, client *http.Client) func(context.Context) (string, error) {
-	var cached atomic.Pointer[oauth2.Token]
-	return func(ctx context.Context) (string, error) {
-		if token := cached.Load(); token.Valid() && !token.Expiry.IsZero() {
-			return token.AccessToken, nil
-		}
-		token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-		if err != nil {
-			return "", err
-		}
-		cached.Store(token)
-		return token.AccessToken, nil
-	}
 }

@@ -93,7 +93,9 @@ func TestSameNamesSignaturesAndConstants(t *testing.T) {
 		}
 	}
 	assert.NotEqual(t, theirs["LibrdkafkaLinkInfo"], ours["LibrdkafkaLinkInfo"])
-	theirs["LibrdkafkaLinkInfo"], theirs["LoadConfigMap"] = ours["LibrdkafkaLinkInfo"], ours["LoadConfigMap"]
+	for _, own := range []string{"LibrdkafkaLinkInfo", "LoadConfigMap", "ConfigMap.Format"} {
+		theirs[own] = ours[own]
+	}
 	assert.Equal(t, theirs, ours)
 	assert.Contains(t, ours, "Consumer.Poll")
 }

@@ -1,6 +1,7 @@
 package security_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/e2e/faultnet"
+	"github.com/semel/semel/internal/e2e/kafka"
 	"github.com/semel/semel/producer"
 	"github.com/semel/semel/protocol"
 )
@@ -120,4 +122,40 @@ func TestATokenThatCannotBeFetchedIsTriedAgain(t *testing.T) {
 		}
 		return token("root", valid), nil
 	})))
+}
+
+// damaging flips a bit of the next large write once it is armed.
+type damaging struct {
+	net.Conn
+	armed *atomic.Bool
+}
+
+func (c damaging) Write(p []byte) (int, error) {
+	if len(p) > 1000 && c.armed.Swap(false) {
+		p = bytes.Clone(p)
+		p[len(p)-1] ^= 1
+	}
+	return c.Conn.Write(p)
+}
+
+// A damaged TLS record ends the connection, as a bad certificate does, but the next one works.
+func TestF5_ADamagedTLSRecordCostsOnlyTheConnection(t *testing.T) {
+	j, ctx, cluster := newJob(t), patient(t), reach(t, tlsOnly, trusting(), nil)
+	var armed atomic.Bool
+	cluster.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return damaging{conn, &armed}, err
+	}
+	p, err := producer.New(ctx, cluster, producer.Config{})
+	require.NoError(t, err)
+	defer p.Close(ctx)
+	large := j.good()
+	large.Key = make([]byte, 1000)
+	for _, damage := range []bool{false, true} {
+		armed.Store(damage)
+		_, err = p.SendSync(ctx, large)
+		require.NoError(t, err)
+	}
+	assert.False(t, armed.Load())
+	assert.Equal(t, []string{"good", "good"}, kafka.Values(j.kafka.Read(t, j.output, kafka.Committed)))
 }
