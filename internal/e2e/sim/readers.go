@@ -160,7 +160,7 @@ func (w *world) feed(n int, inputs []string, fed func(id string), ends map[semel
 func (w *world) committed(ends map[semel.TopicPartition]int64) bool {
 	info := w.cluster.GroupInfo(group)
 	for tp, end := range ends {
-		if info == nil || info.Commits[tp.Topic][tp.Partition].Offset < end {
+		if info == nil || max(info.Commits[tp.Topic][tp.Partition].Offset, w.storm.onceCommitted(tp.Partition)) < end {
 			return false
 		}
 	}

@@ -28,12 +28,14 @@ type storm struct {
 	quietAt   time.Time // when the last fault will have played out
 	requests  int
 	firstSeen map[[16]byte]kmsg.MetadataResponseTopic
+
+	highestCommit map[int32]int64
 }
 
 func newStorm(w *world, load workload) *storm {
 	d := w.dice
 	s := &storm{w: w, harsh: !d.oneIn(4), left: 1 + d.IntN(10), ends: time.Now().Add(stormLimit)}
-	s.firstSeen = make(map[[16]byte]kmsg.MetadataResponseTopic)
+	s.firstSeen, s.highestCommit = make(map[[16]byte]kmsg.MetadataResponseTopic), make(map[int32]int64)
 	switch {
 	case s.harsh:
 	case w.nearOverflow:
@@ -84,9 +86,34 @@ func (s *storm) meet(p *process, c *faultnet.Call) {
 	}
 	resp := e.forward()
 	s.w.trace.reply(p.name, c, resp, e.fault)
-	if metadata, ok := resp.(*kmsg.MetadataResponse); ok {
-		s.remember(metadata)
+	switch resp := resp.(type) {
+	case *kmsg.MetadataResponse:
+		s.remember(resp)
+	case *kmsg.OffsetCommitResponse:
+		s.noteCommit(c.Request.(*kmsg.OffsetCommitRequest), resp)
 	}
+}
+
+// noteCommit keeps the highest plain commit that a client was told is stored. An older one
+// that the network delivers later can undo it, and no client can prevent that.
+func (s *storm) noteCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range resp.Topics { // the input alone
+		for _, answer := range t.Partitions {
+			for _, asked := range req.Topics[0].Partitions {
+				if answer.ErrorCode == 0 && asked.Partition == answer.Partition {
+					s.highestCommit[asked.Partition] = max(s.highestCommit[asked.Partition], asked.Offset)
+				}
+			}
+		}
+	}
+}
+
+func (s *storm) onceCommitted(partition int32) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.highestCommit[partition]
 }
 
 func (s *storm) remember(metadata *kmsg.MetadataResponse) {
