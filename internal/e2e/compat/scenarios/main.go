@@ -50,6 +50,8 @@ func see(label string, seen ...observation) {
 	for _, s := range seen {
 		if err, isError := s.(error); isError {
 			s = describe(err)
+		} else if keys, isConfig := s.(kafka.ConfigMap); isConfig {
+			s = map[string]kafka.ConfigValue(keys) // semel's would hide its secrets
 		}
 		line += fmt.Sprint(" ", s)
 	}
