@@ -74,7 +74,8 @@ var brokerConfig = func() kafka.Config {
 		"plain":         `plain.PlainLoginModule required user_root="` + password + `"`,
 		"scram-sha-256": "scram.ScramLoginModule required",
 		"scram-sha-512": "scram.ScramLoginModule required",
-		"oauthbearer":   `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"`,
+		"oauthbearer": `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"` +
+			` unsecuredValidatorAllowableClockSkewMs="60000"`, // on a busy machine, a brief token can expire on its way
 	} {
 		for _, listener := range []string{"sasltls", "brief"} {
 			p["listener.name."+listener+"."+mechanism+".sasl.jaas.config"] = "org.apache.kafka.common.security." + module + ";"

@@ -66,7 +66,7 @@ func (r *renewals) network(t *testing.T) *faultnet.Network {
 func TestF4_SessionsAreRenewedUnderPipelinedLoad(t *testing.T) {
 	for name, sasl := range map[string]semel.SASL{
 		"SCRAM":       semel.ScramSHA512("root", unprepped),
-		"OAUTHBEARER": bearer("root", 3*time.Second), // a token that was kept would be refused
+		"OAUTHBEARER": bearer("root", 3*time.Second), // a token that was kept would give sessions of no length
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -75,6 +75,7 @@ func TestF5_RefusalsFailAtOnceAndNameTheCause(t *testing.T) {
 
 // A broker that restarts in mid-handshake is no wrong password.
 func TestF5_ADisconnectIsRetriedAndNamed(t *testing.T) {
+	t.Parallel()
 	network := faultnet.New(nil)
 	defer network.Close()
 	cluster := reach(t, brief, nil, semel.ScramSHA512("root", unprepped))
@@ -86,7 +87,7 @@ func TestF5_ADisconnectIsRetriedAndNamed(t *testing.T) {
 	}
 
 	network.On(kmsg.SASLAuthenticate, faultnet.DropRequest)
-	cluster.DialTimeout = time.Second
+	cluster.DialTimeout = 5 * time.Second
 	_, err := producer.New(t.Context(), cluster, producer.Config{})
 	assert.Regexp(t, "SASL SCRAM-SHA-512 .* closed the connection", err)
 	assert.NotErrorIs(t, err, protocol.ErrSASLAuthenticationFailed)

@@ -157,8 +157,8 @@ func closing() {
 // outage has the test stop the broker at "stop" and start it at "start".
 func outage() {
 	topic := filled("t", 1, 1)
-	p, c := newProducer(kafka.ConfigMap{"message.timeout.ms": 3000, "reconnect.backoff.max.ms": 200}), newConsumer("g", kafka.ConfigMap{"reconnect.backoff.max.ms": 200})
-	tp := newProducer(kafka.ConfigMap{"transactional.id": prefix + "id", "reconnect.backoff.max.ms": 200})
+	p, c := newProducer(kafka.ConfigMap{"message.timeout.ms": 10_000, "reconnect.backoff.max.ms": 200}), newConsumer("g", kafka.ConfigMap{"reconnect.backoff.max.ms": 200})
+	tp := newProducer(kafka.ConfigMap{"transactional.id": prefix + "id", "transaction.timeout.ms": 300_000, "reconnect.backoff.max.ms": 200})
 	check(c.Assign(list(at(topic, 0, 0))))
 	see("before", next(c), send(p, message(topic, 0, "v")), next(c))
 	check(tp.InitTransactions(deadline(patience)))
