@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -33,6 +34,7 @@ type broker struct {
 	dir     string
 	addrs   map[string]string // by listener name
 	process *Process
+	booting atomic.Bool // it may take a connection, and answer only much later
 }
 
 func (b *broker) configFile() string { return filepath.Join(b.dir, "server.properties") }
@@ -204,6 +206,8 @@ func (c *Cluster) Restart(t T, nodes ...int32) {
 	t.Helper()
 	for _, node := range nodes {
 		c.Kill(node)
+		c.brokers[node-1].booting.Store(true)
+		defer c.brokers[node-1].booting.Store(false)
 		require.NoError(t, c.launch(c.brokers[node-1]))
 	}
 	require.NoError(t, c.whileAlive(c.brokersServe))
@@ -243,6 +247,12 @@ func (c *Cluster) running() []int32 {
 		}
 	}
 	return nodes
+}
+
+// informant returns a broker to ask about the cluster.
+func (c *Cluster) informant() int32 {
+	running := c.running()
+	return running[max(0, slices.IndexFunc(running, func(node int32) bool { return !c.brokers[node-1].booting.Load() }))]
 }
 
 // whileAlive retries check, but gives up at once, with its log, if a broker ends meanwhile.

@@ -158,7 +158,7 @@ func (c *Cluster) SetTransactionVersion(t T, level int16) {
 func (c *Cluster) TransactionVersion(t T) (level int16) {
 	t.Helper()
 	Await(t, transactionVersion, func(ctx context.Context) (err error) {
-		level, err = c.transactionVersionAt(ctx, c.running()[0])
+		level, err = c.transactionVersionAt(ctx, c.informant())
 		return err
 	})
 	return level

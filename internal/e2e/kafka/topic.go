@@ -50,7 +50,7 @@ func (c *Cluster) Leader(t T, topic string, partition int32) (node int32) {
 }
 
 func (c *Cluster) locate(ctx context.Context, topic string, partition int32) (id [16]byte, leader int32, err error) {
-	view, err := c.metadata(ctx, c.running()[0], []string{topic})
+	view, err := c.metadata(ctx, c.informant(), []string{topic})
 	if err != nil {
 		return id, 0, err
 	}
@@ -122,7 +122,7 @@ func (c *Cluster) CommittedOffsets(t T, group, topic string) map[int32]int64 {
 	t.Helper()
 	offsets := map[int32]int64{}
 	Await(t, "the offsets of group "+group, func(ctx context.Context) error {
-		view, err := c.metadata(ctx, c.running()[0], []string{topic})
+		view, err := c.metadata(ctx, c.informant(), []string{topic})
 		if err != nil {
 			return err
 		}
