@@ -40,18 +40,18 @@ func (c *committer) blame(cuts []cut, err error) error {
 	for i := range cuts {
 		records := cuts[i].records()
 		records = records[:min(len(records), len(deliveries))]
-		for j, record := range records {
-			failure := deliveries[j].Err()
+		for j := range records {
+			failure, origin := deliveries[j].Err(), cuts[i].stage.origins[j]
 			if code == 0 || failure == nil || cluster.Code(failure) != code || semel.Retriable(failure) || errors.Is(failure, semel.ErrAborted) {
 				continue
 			}
-			tp := cuts[i].task.grants[record.origin.input].TopicPartition
+			tp := cuts[i].task.grants[origin.input].TopicPartition
 			switch code {
 			case protocol.ErrMessageTooLarge, protocol.ErrRecordListTooLarge, protocol.ErrInvalidRecord, protocol.ErrInvalidTimestamp:
-				c.refused = &refusal{TopicPartition: tp, span: record.origin, cause: fmt.Errorf("%w: %w", semel.ErrAborted, failure)}
+				c.refused = &refusal{TopicPartition: tp, span: origin, cause: fmt.Errorf("%w: %w", semel.ErrAborted, failure)}
 				return c.refused
 			}
-			return fmt.Errorf("committing the outputs of %s: %w", record.origin.describe(tp), err)
+			return fmt.Errorf("committing the outputs of %s: %w", origin.describe(tp), err)
 		}
 		deliveries = deliveries[len(records):]
 	}

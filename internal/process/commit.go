@@ -129,7 +129,7 @@ func (c cut) gone() bool {
 	return c.task.ctx.Err() != nil || slices.ContainsFunc(c.task.grants, (*read.Grant).Ended)
 }
 
-func (c *cut) records() []staged {
+func (c *cut) records() []send.Routed {
 	if c.stage == nil {
 		return nil
 	}
@@ -172,7 +172,7 @@ func destinations(cuts []cut) iter.Seq[*send.Partition] {
 	return func(yield func(*send.Partition) bool) {
 		for i := range cuts {
 			for _, record := range cuts[i].records() {
-				if !yield(record.to) {
+				if !yield(record.To) {
 					return
 				}
 			}
@@ -195,9 +195,11 @@ func (c *committer) attempt(cuts []cut) error {
 	for i := range cuts {
 		maps.Copy(offsets, cuts[i].offsets)
 		grants = append(grants, cuts[i].task.grants...)
-		if err := c.send(tx.Round, &cuts[i]); err != nil {
-			tx.Fail(err)
-			break
+		if s := cuts[i].stage; s != nil {
+			if c.deliveries, err = tx.Round.SendAll(c.life, s.records, s.bodies, c.deliveries); err != nil {
+				tx.Fail(err)
+				break
+			}
 		}
 	}
 	_ = tx.SendOffsets(c.life, offsets, func(ctx context.Context, refused *semel.GroupMetadata) (semel.GroupMetadata, error) {
@@ -209,18 +211,6 @@ func (c *committer) attempt(cuts []cut) error {
 			return err
 		}
 	}
-}
-
-func (c *committer) send(round *send.Round, from *cut) error {
-	start := 0
-	for _, record := range from.records() {
-		d, err := round.SendBody(c.life, record.to, record.timestamp, from.stage.bodies[start:record.end])
-		if err != nil {
-			return err
-		}
-		c.deliveries, start = append(c.deliveries, d), record.end
-	}
-	return nil
 }
 
 // committed moves the state changes into the shards.

@@ -14,7 +14,10 @@ import (
 )
 
 // Output is one handler call's access to its task's workspace.
-type Output struct{ ws *workspace }
+type Output struct {
+	ws   *workspace
+	over bool // the call has returned; guarded by the workspace's lock
+}
 
 var errInvalidOutput = errors.New("an Output is valid only until its handler returns")
 
@@ -25,11 +28,11 @@ func (o *Output) lock() (*workspace, error) {
 	}
 	ws := o.ws
 	ws.mu.Lock()
-	if ws.active == o && !ws.closed {
+	if !o.over && !ws.closed {
 		return ws, nil
 	}
 	defer ws.mu.Unlock()
-	if ws.active == o {
+	if !o.over {
 		return nil, errGone
 	}
 	return nil, errInvalidOutput

@@ -11,17 +11,11 @@ import (
 // stage is routed and encoded records that no transaction has yet committed.
 type stage struct {
 	bodies  []byte
-	records []staged
+	records []send.Routed
+	origins []span // parallel to records
 }
 
-type staged struct {
-	to        *send.Partition
-	timestamp int64
-	end       int // of its body
-	origin    span
-}
-
-// stagedOverhead is about the size of a staged.
+// stagedOverhead is about what a record takes besides its body.
 const stagedOverhead = 48
 
 var stagePool = sync.Pool{New: func() any { return new(stage) }} //nolint:forbidigo // sync.Pool's signature
@@ -30,7 +24,8 @@ func newStage() *stage { return stagePool.Get().(*stage) }
 
 func (s *stage) add(to *send.Partition, timestamp int64, origin span, key, value []byte, headers []semel.Header) {
 	s.bodies = protocol.AppendRecordBody(s.bodies, key, value, headers)
-	s.records = append(s.records, staged{to: to, timestamp: timestamp, end: len(s.bodies), origin: origin})
+	s.records = append(s.records, send.Routed{To: to, Timestamp: timestamp, End: len(s.bodies)})
+	s.origins = append(s.origins, origin)
 }
 
 // start returns where the body of record i begins.
@@ -38,11 +33,11 @@ func (s *stage) start(i int) int {
 	if i == 0 {
 		return 0
 	}
-	return s.records[i-1].end
+	return s.records[i-1].End
 }
 
 func (s *stage) truncate(records int) {
-	s.bodies, s.records = s.bodies[:s.start(records)], s.records[:records]
+	s.bodies, s.records, s.origins = s.bodies[:s.start(records)], s.records[:records], s.origins[:records]
 }
 
 // splitOff moves the records from index on to a new stage, and returns that, or nil if there are none.
@@ -51,9 +46,9 @@ func (s *stage) splitOff(index int) *stage {
 		return nil
 	}
 	rest, from := newStage(), s.start(index)
-	rest.bodies = append(rest.bodies, s.bodies[from:]...)
+	rest.bodies, rest.origins = append(rest.bodies, s.bodies[from:]...), append(rest.origins, s.origins[index:]...)
 	for _, record := range s.records[index:] {
-		record.end -= from
+		record.End -= from
 		rest.records = append(rest.records, record)
 	}
 	s.truncate(index)

@@ -17,11 +17,13 @@ type workspace struct {
 	pipe   *send.Producer // nil in a Sandbox
 	client *cluster.Client
 
-	mu     sync.Mutex
-	active *Output // of the call in progress; any other is invalid
+	// The worker sets these without the lock, between calls, when no Output can get at them.
+	active *Output
 	at     span
 	failed error // fails the call, even if the handler ignores it
-	broken bool  // a store has failed, which is no reason to reject a record
+
+	mu     sync.Mutex
+	broken bool // a store has failed, which is no reason to reject a record
 	closed bool
 
 	stage       *stage
@@ -63,10 +65,7 @@ func (p *progress) advance(part *read.Part, last int64) { p.moved, p.part, p.las
 func (p *progress) finish(end semel.Position)           { p.moved, p.part, p.position = true, nil, end }
 
 func (ws *workspace) open(out *Output, at span) {
-	out.ws = ws
-	ws.mu.Lock()
-	ws.active, ws.at, ws.failed = out, at, nil
-	ws.mu.Unlock()
+	out.ws, ws.active, ws.at, ws.failed = ws, out, at, nil
 }
 
 func (ws *workspace) isBroken() bool {
@@ -79,7 +78,7 @@ var errGone = errors.New("the partition has gone to another instance, or the Pro
 
 // keep ends the call and adds its draft to what is done. The caller holds the lock.
 func (ws *workspace) keep() error {
-	switch ws.active = nil; {
+	switch ws.active.over = true; {
 	case ws.closed:
 		return errGone
 	case ws.failed != nil:
@@ -99,7 +98,9 @@ func (ws *workspace) keep() error {
 func (ws *workspace) discard() {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	ws.active = nil
+	if ws.active != nil {
+		ws.active.over = true
+	}
 	if ws.stage != nil {
 		ws.stage.truncate(ws.keptRecords)
 	}

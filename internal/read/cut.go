@@ -12,7 +12,7 @@ import (
 // A chunk is what is left to deliver of one partition's part of a response.
 type chunk struct {
 	open   protocol.Batch // delivered in part: Data is uncompressed, and it and Count are the rest
-	raw    []byte         // whole batches after it, with the right checksums; the last is not hidden
+	raw    []byte         // whole batches after it, checked as far as they can be while compressed; the last is not hidden
 	end    semel.Position
 	buffer *buffer // that raw points into, or nil
 }
@@ -93,10 +93,9 @@ func (k *cutter) openNext(ch *chunk, from int64) (err error) {
 		return nil
 	}
 	if b.Compression != protocol.NoCompression {
-		b.Data, err = k.decompress(b)
-	}
-	if err == nil {
-		err = protocol.CheckRecords(b.Data, &b.BatchHeader)
+		if b.Data, err = k.decompress(b); err == nil {
+			err = protocol.CheckRecords(b.Data, &b.BatchHeader)
+		}
 	}
 	if errors.Is(err, protocol.ErrTooLarge) {
 		err = fmt.Errorf("%w; raise MaxBatchBytes", err)

@@ -58,6 +58,12 @@ func (f *AbortFilter) scan(data []byte, from semel.Position, stopAt int64) (ch c
 		if problem == nil && next > from.Offset && b.BaseOffset < next {
 			problem = fmt.Errorf("batch at offset %d: %w: it follows offset %d", b.BaseOffset, protocol.ErrMalformed, next-1)
 		}
+		hide = hide || b.Control || b.Count == 0 || b.NextOffset() <= from.Offset
+		if problem == nil && !hide && b.Compression == protocol.NoCompression { // while the checksum has it in the cache
+			if problem = protocol.CheckRecords(b.Data, &b.BatchHeader); problem != nil {
+				problem = fmt.Errorf("batch at offset %d: %w", b.BaseOffset, problem)
+			}
+		}
 		if problem != nil {
 			if !errors.Is(problem, protocol.ErrPartialBatch) {
 				err = problem
@@ -68,7 +74,7 @@ func (f *AbortFilter) scan(data []byte, from semel.Position, stopAt int64) (ch c
 			next = max(next, stopAt) // compaction has left a gap before it
 			break
 		}
-		if hide || b.Control || b.Count == 0 || b.NextOffset() <= from.Offset {
+		if hide {
 			protocol.Hide(data[at:])
 		} else if last == 0 {
 			first, last = at, at+size

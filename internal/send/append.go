@@ -51,18 +51,6 @@ func (r *Round) Send(ctx context.Context, msg *semel.Message) (Delivery, error) 
 	return d, nil
 }
 
-// SendBody is Send for a record that has been routed, and encoded by protocol.AppendRecordBody.
-func (r *Round) SendBody(ctx context.Context, to *Partition, timestamp int64, body []byte) (Delivery, error) {
-	b, err := r.lockRoom(ctx, to, len(body))
-	if err != nil {
-		return Delivery{}, err
-	}
-	d := b.addRecord(len(body), timestamp)
-	b.bytes = append(b.bytes, body...)
-	r.unlockRoom(b)
-	return d, nil
-}
-
 // stickyBytes is how much keyless data one partition gets before the next has its turn.
 const stickyBytes = 64 << 10
 
@@ -79,14 +67,18 @@ func (r *Round) lockRoom(ctx context.Context, part *Partition, bodySize int) (*b
 			part.unstick()
 		}
 	}
-	if b := part.open; b != nil && len(b.bytes)+need <= b.room && b.tracker.round == r {
-		return b, nil
+	if r.fits(part.open, need) {
+		return part.open, nil
 	}
 	b, err := r.makeRoom(ctx, part, need)
 	if err != nil {
 		part.mu.Unlock()
 	}
 	return b, err
+}
+
+func (r *Round) fits(b *batch, need int) bool {
+	return b != nil && len(b.bytes)+need <= b.room && b.tracker.round == r
 }
 
 // unlockRoom follows lockRoom, once the record has been added.

@@ -19,6 +19,7 @@ import (
 type Partition struct {
 	semel.TopicPartition
 	topic *topic
+	held  bool // SendAll has mu; nothing else uses this
 
 	mu sync.Mutex
 	window

@@ -6,6 +6,7 @@
 // for Flush and for expiry.
 //
 // A Partition's lock may be held while taking any other lock in the package, except Producer.mu.
+// Only SendAll holds those of several partitions.
 package send
 
 import (

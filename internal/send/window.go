@@ -18,8 +18,8 @@ type window struct {
 
 	identity *Identity // what next counts under
 	next     int32
-	// proven is the identity under which this leader has accepted a batch. Until it has,
-	// it would take any sequence number, so a second batch could overtake the first.
+	// proven is an identity under which this leader has accepted a batch. Until it knows the
+	// producer ID, it would take any sequence number, so a second batch could overtake the first.
 	proven *Identity
 }
 
@@ -33,7 +33,7 @@ func (w *window) sendable(current *Identity, limit int) *batch {
 	if identity == nil {
 		identity = current
 	}
-	if !b.ripe || identity == nil || w.flying > 0 && (identity != w.proven || identity != w.queue[0].identity) {
+	if !b.ripe || identity == nil || w.flying > 0 && (w.proven == nil || identity.ID != w.proven.ID || identity != w.queue[0].identity) {
 		return nil
 	}
 	return b

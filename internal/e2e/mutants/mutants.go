@@ -26,7 +26,7 @@ var mutants = []mutant{
 	},
 	{
 		"pipeline before the first acknowledgement", "idempotent", "internal/send/window.go",
-		"identity != w.proven || ", "",
+		"w.proven == nil || identity.ID != w.proven.ID || ", "",
 	},
 	{
 		"do not wrap sequences", "idempotent", "internal/send/batch.go",
