@@ -2,6 +2,7 @@ package send
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type sink struct {
 	mu        sync.Mutex
 	listed    []*Partition
 	hurry     bool // a batch is full, or someone is waiting for all of them
+	answered  bool // a reply has just come
 	inFlight  int
 	lastSent  time.Time
 	roundTrip time.Duration // smoothed
@@ -105,8 +107,13 @@ func (s *sink) awaitTurn(timer *time.Timer) bool {
 		if ready && s.inFlight > 0 && !s.hurry {
 			pause = max(s.roundTrip/maxInFlight, minPace) - time.Since(s.lastSent)
 		}
+		yield := s.answered && !s.hurry
+		s.answered = false
 		s.mu.Unlock()
 		if ready && pause <= 0 {
+			if yield {
+				runtime.Gosched() // those who waited for the reply may have more to send
+			}
 			return true
 		}
 		var paced <-chan time.Time
@@ -235,7 +242,7 @@ func (s *sink) recycle(f *flight) {
 	f.reset()
 	s.spare = append(s.spare, f)
 	s.inFlight--
-	if len(s.listed) > 0 {
+	if s.answered = len(s.listed) > 0; s.answered {
 		cluster.Signal(s.wake)
 	}
 }
