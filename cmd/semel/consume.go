@@ -133,6 +133,9 @@ func (c *consuming) read(ctx context.Context, from start) error {
 // printBatch commits only what has left this process.
 func (c *consuming) printBatch(ctx context.Context, client *consumer.Consumer) error {
 	batch, err := client.Poll(ctx)
+	if lost, ok := errors.AsType[*consumer.LostError](err); ok { // whose advice is for programs
+		return fmt.Errorf("%v cannot be read from offset %d; the nearest that can is %d", lost.TopicPartition, lost.Position, lost.Resume)
+	}
 	if err != nil {
 		return err
 	}

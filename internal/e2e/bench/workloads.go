@@ -104,8 +104,8 @@ func mainTable() []workload {
 		targets: []target{{metric: rate, against: peers, factor: 5}, lean},
 	},
 		latency("latency", ms, all(streams), lean),
-		latency("latency/10ms", 10*ms, all(streams), lean),
-		latency("latency/50ms", 50*ms, all(streams), lean),
+		latency("latency-10ms", 10*ms, all(streams), lean),
+		latency("latency-50ms", 50*ms, all(streams), lean),
 		{
 			name: "one-record", title: "One record, waited for", cells: all(),
 			job:     job.Job{Kind: job.Produce, Call: job.SendSync, Count: 20_000, Limit: 700 * ms},

@@ -37,6 +37,7 @@ func TestConsumeAtEachLevelAndWithStatuses(t *testing.T) {
 	assert.Equal(t, `@0 plain plain\x1b[2J\xff @1 aborted undone @2 abort-marker @3 committed done @4 commit-marker @5 unstable open`, strings.Join(log, " "))
 	assert.Regexp(t, `^\S+@5\tunstable[^\n]*\n$`, consume("--show-transactions", "--from", "newest"))
 	fail(t, c, "the log ends at 6", "consume", "--topic", topic, "--show-transactions", "--partition", "0", "--from", "7")
+	fail(t, c, "cannot be read from offset 999; the nearest", "consume", "--topic", topic, "--partition", "0", "--from", "999")
 }
 
 func TestAGroupCommitsJustWhatWasPrinted(t *testing.T) {
