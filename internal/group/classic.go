@@ -25,7 +25,8 @@ type classic struct {
 	stableAt   time.Time // when the coordinator last had no rebalance for us
 	// stray is the first generation from which a JoinGroup with memberID went unanswered, or
 	// noStray. It may yet reach the coordinator, and lacks the partitions that we got since.
-	stray int32
+	stray   int32
+	claimed partitionSet // by the last JoinGroup
 
 	assignor Assignor // of the generation
 	// exposed says that the group turned eager while we held partitions. Unless its leader
@@ -126,7 +127,7 @@ func (m *classic) join(now time.Time) {
 		m.link.watch(slices.Collect(maps.Keys(m.led)))
 	}
 	m.unsettle(now)
-	m.mustJoin, m.state.Joining, m.led = false, true, nil
+	m.mustJoin, m.state.Joining, m.led, m.claimed = false, true, nil, maps.Clone(m.owned)
 	m.seen, m.suspect = stamp(m.topics, m.size), false
 	m.resumed = m.resumed || m.memberID == "" && m.InstanceID != ""
 	m.link.join(req, m.memberID == "" && m.everMember, m.joined)
@@ -232,11 +233,13 @@ func (m *classic) synced(now time.Time, resp *protocol.SyncGroupResponse, err er
 	}))
 	if m.exposed && m.stamp == nil {
 		m.lose(m.owned.without(target), errTurnedEager)
+		m.claimed = nil
 	}
 	m.exposed, m.suspect, m.resumed = false, false, false
 	m.identify(m.memberID, m.generation)
+	// What the leader takes from us goes to nobody until we join again, even if we have lost it since.
+	m.mustJoin = m.mustJoin || len(m.claimed.without(target)) > 0
 	if surplus := m.owned.without(target); len(surplus) > 0 && m.revoking == nil {
-		m.mustJoin = true
 		m.revoke(surplus, func() {})
 	}
 	m.assign(target.without(m.owned))

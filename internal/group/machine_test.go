@@ -164,6 +164,15 @@ func TestMissedGenerationLosesEverything(t *testing.T) {
 	s.expect(0, "lost [a-0 a-1] under 1")
 }
 
+// The leader saw the claim to a-1, so it gives that to nobody until the member has joined without it.
+func TestMemberJoinsAgainForAClaimThatItHasSinceLost(t *testing.T) {
+	s := rejoining(t)
+	s.expect(20 * time.Second)
+	s.answerJoin(3, CooperativeSticky)
+	s.answerSync(0)
+	s.expect(0, "lost [a-0 a-1] under 1", "assigned [a-0]", "join")
+}
+
 // A JoinGroup that is only sent again has the same claims, so a generation made from either copy
 // took nothing away. That is no longer so once the member has been given more.
 func TestUnansweredJoinMattersOnlyInALaterRound(t *testing.T) {

@@ -62,7 +62,7 @@ var mutants = []mutant{
 	},
 	{
 		"leave out the group generation", "processors", "internal/transact/offsets.go",
-		"group.MemberID, group.InstanceID, group.Generation", `"", "", -1`,
+		"as.MemberID, as.InstanceID, as.Generation", `"", "", -1`,
 	},
 	{
 		"ignore one partition's refused offset", "processors", "internal/transact/offsets.go",
