@@ -84,6 +84,9 @@ func (s *Session) initProducerID(ctx context.Context, from *send.Identity) error
 			}
 			from = afresh
 			return cluster.Transient(resp.ErrorCode)
+		case lost && from != afresh && staleEpoch(resp.ErrorCode) && s.justRaised(from):
+			from = afresh
+			return cluster.Transient(resp.ErrorCode)
 		case resp.ErrorCode != 0:
 			lost = lost || mayHaveApplied(resp.ErrorCode)
 			return s.explain(resp.ErrorCode, "")
@@ -102,4 +105,15 @@ func (s *Session) initProducerID(ctx context.Context, from *send.Identity) error
 	}
 	s.identity, s.v2 = from, s.wantV2()
 	return nil
+}
+
+// justRaised reports whether the coordinator's state is what an unanswered InitProducerId with from leaves.
+// One that has reloaded it takes the retry for a zombie's. A rival looks the same only until its first transaction.
+func (s *Session) justRaised(from *send.Identity) bool {
+	var state *protocol.DescribeTransactionsResponseTransactionState
+	err := s.retry(s.life, s.coordinator, func(error) {}, func() (err error) {
+		state, err = s.describe()
+		return err
+	})
+	return err == nil && state.ProducerID == from.ID && int(state.ProducerEpoch) == int(from.Epoch)+1 && state.TransactionState == "Empty"
 }

@@ -245,7 +245,16 @@ func (c *Cluster) ShufflePartitionLeaders() {
 func (c *Cluster) RehashCoordinators() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	before := map[string]int32{}
+	for id := range c.transactions {
+		before[id] = c.CoordinatorFor(id)
+	}
 	c.Cluster.RehashCoordinators()
+	for id, t := range c.transactions {
+		if c.CoordinatorFor(id) != before[id] {
+			t.lastEpoch = -1 // Kafka keeps it only in memory
+		}
+	}
 }
 
 // MoveCoordinator moves the coordinator of a group or transactional ID, and maybe others.

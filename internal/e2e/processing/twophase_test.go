@@ -9,8 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/e2e/faultnet"
 	"github.com/semel/semel/internal/e2e/kafka"
 	"github.com/semel/semel/txn"
 )
@@ -156,4 +158,59 @@ func TestCommitAfterASuccessorRecoveredIt(t *testing.T) {
 			assert.Equal(t, []string{"v"}, j.outputs())
 		})
 	}
+}
+
+// On classic a prepared transaction is followed by a new epoch. A coordinator that reloads its state after
+// granting that calls the retry fenced, which only a rival at work may bear out.
+func TestEpochGrantedJustBeforeARestart(t *testing.T) {
+	t.Parallel()
+	c := kafka.Start(t, kafka.Config{Version: kafka.V4_0, TransactionVersion: 1})
+	ctx, cancel := context.WithTimeout(t.Context(), 2*kafka.Patience)
+	defer cancel()
+	topic := c.Topic(t, 1)
+	open := func(cluster semel.Cluster, id string) *txn.Producer {
+		p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: id, Timeout: 2 * kafka.Patience})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = p.Close(ctx) })
+		return p
+	}
+	// cutOff leaves a producer without an answer to the InitProducerId after its commit.
+	cutOff := func(id string, applied bool) (*txn.Producer, *faultnet.Network) {
+		network := faultnet.New(nil)
+		t.Cleanup(network.Close)
+		p, done := open(semel.Cluster{Brokers: c.Addrs(), Dial: network.Dial}, id), make(chan struct{})
+		tx, err := p.Begin(ctx)
+		require.NoError(t, err)
+		require.NoError(t, sending(ctx, topic, id)(tx))
+		_, err = tx.Prepare(ctx)
+		require.NoError(t, err)
+		network.On(kmsg.InitProducerID, func(call *faultnet.Call) {
+			select {
+			case <-done:
+				return
+			default:
+			}
+			if !applied || call.Forward().(*kmsg.InitProducerIDResponse).ErrorCode == 0 {
+				call.Drop()
+				network.Cut()
+				close(done)
+			}
+		})
+		require.NoError(t, tx.Commit(ctx))
+		<-done
+		return p, network
+	}
+	alone, first := cutOff("alone", true)
+	zombie, second := cutOff("replaced", false)
+	successor := open(semel.Cluster{Brokers: c.Addrs()}, "replaced")
+	require.NoError(t, successor.Do(ctx, sending(ctx, topic, "successor")))
+	c.AwaitStable(t, topic)
+	c.Restart(t, 1)
+	first.Heal()
+	second.Heal()
+
+	require.NoError(t, alone.Do(ctx, sending(ctx, topic, "goes on")))
+	require.ErrorIs(t, zombie.Do(ctx, sending(ctx, topic, "zombie")), semel.ErrFenced)
+	require.NoError(t, successor.Do(ctx, sending(ctx, topic, "unharmed")))
+	assert.Equal(t, []string{"alone", "replaced", "successor", "goes on", "unharmed"}, kafka.Values(c.Read(t, topic, kafka.Committed)))
 }

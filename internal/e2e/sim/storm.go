@@ -38,8 +38,10 @@ func newStorm(w *world, load workload) *storm {
 	s.firstSeen, s.highestCommit = make(map[[16]byte]kmsg.MetadataResponseTopic), make(map[int32]int64)
 	switch {
 	case s.harsh:
-	case w.nearOverflow:
-		s.left = 1 // Kafka repeats the grant of a new producer ID only once, and then says fenced
+	case w.nearOverflow, !w.modern:
+		// Kafka repeats the grant of a new producer ID only once, and after a move that of an epoch not
+		// at all. It then says fenced, and an old one cannot show that this is untrue.
+		s.left = 1
 	default:
 		s.left = 1 + d.IntN(5) // so that together they stay within every timeout
 	}
