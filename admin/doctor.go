@@ -103,7 +103,7 @@ func (d *doctor) readGroup(ctx context.Context, group string, topics []string) (
 	return lags, slices.Compact(topics)
 }
 
-// longOpen is semel's default transaction timeout, which a healthy transaction stays far below.
+// longOpen is when semel gives up on a transaction by default, which a healthy transaction stays far below.
 const longOpen = time.Minute
 
 func (d *doctor) checkTransactions(ctx context.Context, scope Scope) {

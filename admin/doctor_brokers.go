@@ -106,15 +106,16 @@ func (d *doctor) judgeVerification(subject string, s settings) {
 }
 
 func (d *doctor) judgeMaxTimeout(subject string, s settings) {
-	const name, fix = "transaction.max.timeout.ms", "set it between 60000 and 900000, unless two-phase commits need more"
+	const name, fix = "transaction.max.timeout.ms", "set it between 80000 and 900000, unless two-phase commits need more"
+	const defaultTimeout = 80 * time.Second // what a txn.Producer asks for
 	ms, err := s.number(name)
 	limit := time.Duration(ms) * time.Millisecond
 	d.maxTimeout = max(d.maxTimeout, limit)
 	switch detail := fmt.Sprintf("%s is %v", name, limit); {
 	case err != nil:
 		d.unknown("timeout", subject, err, "")
-	case limit < longOpen:
-		d.report(Warning, "timeout", subject, detail+": a producer with the default timeout of a minute cannot start", fix)
+	case limit < defaultTimeout:
+		d.report(Warning, "timeout", subject, detail+": a producer with the default timeout cannot start", fix)
 	case limit > 15*time.Minute:
 		d.report(Warning, "timeout", subject, detail+": one crashed producer can stall readers for that long", fix)
 	default:

@@ -26,7 +26,7 @@ func TestVerdictsThatATestClusterRarelyEarns(t *testing.T) {
 		"disowned by its coordinator":      {open("billing", true, time.Second), Problem},
 		"young, and perhaps only hidden":   {open("", true, time.Minute), Unknown},
 		"older than any live transaction":  {open("", true, time.Hour), Problem},
-		"a maximum timeout that is short":  {timeout("30000"), Warning},
+		"a maximum timeout that is short":  {timeout("60000"), Warning},
 		"a maximum timeout that is long":   {timeout("3600000"), Warning},
 		"a maximum timeout that is hidden": {timeout(""), Unknown},
 		"no replica to spare":              {func(d *doctor) { d.judgeReplication("", 3, 3, "fix") }, Warning},

@@ -26,8 +26,9 @@ type ProcessorConfig struct {
 	// CommitInterval is the longest that finished work waits to be committed. It is committed
 	// sooner when the input runs dry, or about 8 MiB have gathered. Default 100 ms.
 	CommitInterval time.Duration
-	// TransactionTimeout bounds one commit, and so how long a crash can hold up
-	// read_committed consumers. Time spent in handlers does not count. Default 10 s.
+	// TransactionTimeout bounds one transaction, and so how long a crash can hold up
+	// read_committed consumers. Time spent in handlers does not count. By default the writes
+	// have 10 s, and the commit 20 s more, as for [Config.Timeout].
 	TransactionTimeout time.Duration
 	// StopGrace is how long handlers in progress may go on after Run's context has ended,
 	// before theirs does. Default 5 s.

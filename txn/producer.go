@@ -18,7 +18,8 @@ type Config struct {
 	// Whoever takes it fences the last holder and aborts what that left open.
 	ID string
 	// Timeout is how long a transaction may stay open, from its first write. It is also how
-	// long a crash can hold up read_committed consumers. Default 60 s.
+	// long a crash can hold up read_committed consumers. By default a transaction has 60 s,
+	// and its commit 20 s more, to outlast a coordinator's crash. A value that you set covers both.
 	Timeout time.Duration
 	// Producer tunes the sending of records.
 	Producer producer.Config

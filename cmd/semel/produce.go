@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +38,7 @@ func (a *app) produce() *cobra.Command {
 	codec := flags.String("compression", "none", "the `codec`: none, gzip, snappy, lz4 or zstd")
 	var config txn.Config
 	flags.StringVar(&config.ID, "transactional-id", "", "write one transaction under this `ID`, fencing any other producer that has it")
-	flags.DurationVar(&config.Timeout, "transaction-timeout", time.Minute, "how long the transaction may stay open")
+	flags.DurationVar(&config.Timeout, "transaction-timeout", 0, "how long the transaction may stay open (default 1m, and 20s more for its commit)")
 	required(cmd, "topic")
 	return a.action(cmd, func(ctx context.Context, _ []string) (err error) {
 		if flags.Changed("partition") {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"flag"
 	"log"
-	"time"
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/consumer"
@@ -20,7 +19,7 @@ func main() { example.Main(run) }
 
 func run(ctx context.Context, cluster semel.Cluster) error {
 	// The producer comes first: it settles what a crashed predecessor left open, offsets included.
-	p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: *id, Timeout: 10 * time.Second})
+	p, err := txn.NewProducer(ctx, cluster, txn.Config{ID: *id})
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ var (
 func main() { example.Main(run) }
 
 func run(ctx context.Context, cluster semel.Cluster) error {
-	pool, err := txn.NewPool(ctx, cluster, txn.Config{ID: *id, Timeout: 10 * time.Second}, 8)
+	pool, err := txn.NewPool(ctx, cluster, txn.Config{ID: *id}, 8)
 	if err != nil {
 		return err
 	}

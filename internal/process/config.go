@@ -34,7 +34,7 @@ const maxWorkers = 1 << 16
 
 func (c Config) withDefaults() (Config, error) {
 	c.Session.IDSetting, c.Session.TimeoutSetting = "ProcessorConfig.ID", "ProcessorConfig.TransactionTimeout"
-	c.Session.Timeout = cmp.Or(c.Session.Timeout, 10*time.Second)
+	c.Session.DefaultTimeout = 10 * time.Second
 	c.Session.Producer.BufferBytes = cmp.Or(c.Session.Producer.BufferBytes, 256<<20) // reached only if brokers are far
 	c.Topics, c.Stores = slices.Compact(slices.Sorted(slices.Values(c.Topics))), slices.Clone(c.Stores)
 	var err error

@@ -83,7 +83,7 @@ func (s *Settings) producerKeys() []key {
 		{"acks request.required.acks", choice(&d.acks, "all", "-1", "0", "1"), topicLevel, "", "Default: all."},
 		{"enable.idempotence", boolean(&d.idempotent), 0, "", "On, unless it is turned off or `acks`, `retries` or `max.in.flight` rule it out."},
 		{"transactional.id", text(&s.TransactionalID), 0, "", "Turns transactions on."},
-		{"transaction.timeout.ms", millis(&s.TransactionTimeout, 1000, maxInt), 0, "60000", "How long a transaction may stay open."},
+		{"transaction.timeout.ms", millis(&s.TransactionTimeout, 1000, maxInt), 0, "", "How long a transaction may stay open. Default: 60000, and 20 s more for its commit."},
 		{"message.timeout.ms delivery.timeout.ms", millisOrNever(&p.DeliveryTimeout, 0, maxInt), topicLevel, "300000", "How long a message is retried. 0: no limit. With transactions, at most their timeout."},
 		{"request.timeout.ms", millis(&s.Send.AckTimeout, 1, maxInt), topicLevel, "", "How long a leader waits for its replicas. In files it is also the default of `socket.timeout.ms`."},
 		{"retries message.send.max.retries", scaled(0, maxInt, func(n int) { s.Send.MaxAttempts = min(n, maxInt-1) + 1 }), compatOnly, "", "How often a batch is sent again. Default: until the timeout."},

@@ -23,15 +23,27 @@ type Config struct {
 
 	// IDSetting and TimeoutSetting are what errors call those two.
 	IDSetting, TimeoutSetting string
+	// DefaultTimeout stands in for a zero Timeout, and is itself a minute if zero.
+	DefaultTimeout time.Duration
+
+	overtime time.Duration // what the coordinator allows beyond Timeout
 }
 
-// DefaultTimeout is a transaction's, unless the Config says otherwise.
-const DefaultTimeout = time.Minute
+// failover is how long a commit may need to reach a dead coordinator's successor, with room to spare:
+// a controller's election and a broker's session take about 13 s. A commit that the successor has timed
+// out by then can be torn, since the old coordinator sends markers for it as it restarts.
+const failover = 20 * time.Second
+
+// brokerTimeout is how long the coordinator lets a transaction stay open.
+func (c *Config) brokerTimeout() time.Duration { return c.Timeout + c.overtime }
 
 // WithDefaults fills in and checks the settings.
 func (c Config) WithDefaults() (Config, error) {
 	c.IDSetting, c.TimeoutSetting = cmp.Or(c.IDSetting, "txn.Config.ID"), cmp.Or(c.TimeoutSetting, "txn.Config.Timeout")
-	if err := cluster.Default(&c.Timeout, c.TimeoutSetting, DefaultTimeout); err != nil {
+	if c.Timeout == 0 {
+		c.overtime = failover
+	}
+	if err := cluster.Default(&c.Timeout, c.TimeoutSetting, cmp.Or(c.DefaultTimeout, time.Minute)); err != nil {
 		return c, err
 	}
 	switch {
@@ -58,5 +70,5 @@ func (c Config) WithDefaults() (Config, error) {
 
 func (c Config) timeoutTooLong() error {
 	return fmt.Errorf("%s (%v) is above the brokers' transaction.max.timeout.ms (15 minutes by default): lower it, or raise theirs",
-		c.TimeoutSetting, c.Timeout)
+		c.TimeoutSetting, c.brokerTimeout())
 }

@@ -59,7 +59,7 @@ func (tx *Tx) settle(reason error) {
 		if tx.v2 && !tx.registered && staleEpoch(answer) {
 			answer = tx.unlessStillOurs(answer)
 		}
-		tx.timedOut = time.Since(tx.openedAt) >= s.config.Timeout
+		tx.timedOut = time.Since(tx.openedAt) >= s.config.brokerTimeout()
 		committing := tx.commit
 		if step = tx.answered(answer); step != again {
 			return nil

@@ -70,7 +70,7 @@ func (s *Session) initProducerID(ctx context.Context, from *send.Identity) error
 	lost := false // an attempt with from may have been applied
 	err := s.retry(ctx, s.coordinator, func(error) {}, func() error {
 		resp, err := cluster.Call(ctx, s.coordinator, &protocol.InitProducerIDRequest{
-			TransactionalID: s.config.ID, TransactionTimeoutMs: int32(s.config.Timeout.Milliseconds()),
+			TransactionalID: s.config.ID, TransactionTimeoutMs: int32(s.config.brokerTimeout().Milliseconds()),
 			ProducerID: from.ID, ProducerEpoch: from.Epoch,
 		})
 		switch {

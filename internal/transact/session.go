@@ -69,7 +69,8 @@ func (s *Session) Init(ctx context.Context) error {
 	}
 	s.featuresAt.Store(time.Now().UnixNano())
 	s.client.Log.LogAttrs(ctx, slog.LevelInfo, "kafka: transactional producer started", append([]slog.Attr{
-		slog.String("id", s.config.ID), slog.String("protocol", protocolName(s.v2)), slog.Duration("timeout", s.config.Timeout),
+		slog.String("id", s.config.ID), slog.String("protocol", protocolName(s.v2)),
+		slog.Duration("timeout", s.config.Timeout), slog.Duration("broker_timeout", s.config.brokerTimeout()),
 	}, s.config.Producer.LogAttrs()...)...)
 	s.turn <- struct{}{}
 	return nil
@@ -77,7 +78,7 @@ func (s *Session) Init(ctx context.Context) error {
 
 // patience bounds any wait for the coordinator: by then it has ended an open transaction itself.
 func (s *Session) patience() time.Duration {
-	return s.config.Timeout + 2*s.client.Config.RequestTimeout
+	return s.config.brokerTimeout() + 2*s.client.Config.RequestTimeout
 }
 
 func protocolName(v2 bool) string {

@@ -87,7 +87,7 @@ var verdicts = []*regexp.Regexp{
 // failure runs go test and says what failed, or nothing. A mutant that does not compile proves nothing.
 func failure(t *testing.T, overlay string, args ...string) string {
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-overlay", overlay, "-vet=off", "-failfast", "-p=1"}, args...)...)
-	cmd.Dir = root
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "RAPID_NOFAILFILE=true") // these failures are no bugs to replay
 	output, err := cmd.CombinedOutput()
 	if err == nil {
 		return ""

@@ -223,6 +223,45 @@ func TestOutageLongerThanEveryTimeoutIsWaitedOut(t *testing.T) {
 	}
 }
 
+// A commit that times out while its coordinator is being replaced can be torn by Kafka. So by default
+// even one that begins at the last moment must have time to reach the successor.
+func TestLastMomentCommitOutlastsAFailover(t *testing.T) {
+	const failover = 15 * time.Second
+	outageAtCommit := func(network *faultnet.Network) {
+		network.Once(kmsg.EndTxn, func(call *faultnet.Call) {
+			network.Cut()
+			call.Drop()
+			time.AfterFunc(failover, network.Heal)
+		})
+	}
+	t.Run("Processor", func(t *testing.T) {
+		fake.EachProtocol(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+			want := fill(c, 1, 5)
+			cluster, network := c.Connect()
+			network.Once(kmsg.Produce, func(call *faultnet.Call) { time.Sleep(9 * time.Second) })
+			outageAtCommit(network)
+			r := start(t, cluster, named("a"), copyTo("out"))
+			time.Sleep(time.Minute)
+			assert.Equal(t, want, c.Values("out"))
+			assert.Empty(t, r.Stats().Transactions.Aborts)
+		})
+	})
+	t.Run("Producer", func(t *testing.T) {
+		fake.EachProtocol(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
+			cluster, network := c.Connect()
+			outageAtCommit(network)
+			p, err := txn.NewProducer(t.Context(), cluster, txn.Config{ID: "a"})
+			require.NoError(t, err)
+			assert.NoError(t, p.Do(t.Context(), func(tx *txn.Tx) error {
+				defer time.Sleep(58 * time.Second)
+				return sending(t.Context(), "out", "v")(tx)
+			}))
+			assert.NoError(t, p.Close(t.Context()))
+			assert.Equal(t, []string{"v"}, c.Values("out"))
+		})
+	})
+}
+
 // While nothing can be committed, handlers stop once a quarter of the buffer has gathered.
 func TestOutputsWaitingForACommitAreBounded(t *testing.T) {
 	fake.Run(t, inAndOut(1), func(t *testing.T, c *fake.Cluster) {
