@@ -113,7 +113,7 @@ func addSecureListener(t kafka.T, config *kafka.Config) string {
 // warm gives the brokers' compiler the twenty thousand or so transactions that it needs. Each row then
 // warms its own paths with runs that are not counted.
 func (b *bench) warm() {
-	w := filled(workload{name: "warm-up", job: job.Job{Kind: job.Produce, PerTxn: 10, Members: 4, Goroutines: 4, Count: 250_000, Limit: 2 * time.Minute}})
+	w := filled(workload{name: "warm-up", job: job.Job{Kind: job.Produce, PerTxn: 10, Members: 4, Goroutines: 4, Count: 250_000, Limit: 10 * time.Minute}})
 	r := b.begin(w)
 	defer r.end()
 	_, err := r.run(cell{program: semel}, false)

@@ -74,15 +74,35 @@ func (b *bench) measure(w workload) rowResults {
 			measured[c.name()].Error = err.Error()
 		}
 	}
-	for round := range b.rounds {
-		for i := range w.cells {
-			c := w.cells[(i+round)%len(w.cells)]
-			if s := measured[c.name()]; s.Error == "" {
-				s.add(r.run(c, true))
-			}
+	for round, spare := 0, int(5*min(b.scale, 1)); round < b.rounds; {
+		began, compiled := time.Now(), job.CompilingOf(b.cluster.PIDs)
+		results := r.round(round, measured)
+		if spare > 0 && job.CompilingOf(b.cluster.PIDs)-compiled > time.Since(began)/10 {
+			spare-- // the brokers were still warming up, so the round counts for nobody
+			continue
 		}
+		for name, result := range results {
+			measured[name].add(result, nil)
+		}
+		round++
 	}
 	return measured
+}
+
+// round runs each client once, and notes in measured those that fail.
+func (r *row) round(first int, measured rowResults) map[string]job.Result {
+	results := map[string]job.Result{}
+	for i := range r.cells {
+		c := r.cells[(i+first)%len(r.cells)]
+		if s := measured[c.name()]; s.Error != "" {
+			continue
+		} else if result, err := r.run(c, true); err != nil {
+			s.add(result, err)
+		} else {
+			results[c.name()] = result
+		}
+	}
+	return results
 }
 
 // row is a workload in progress.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -51,10 +52,28 @@ func (r *run) stop() {
 // CPUOf returns the user and system time that some processes have used, in steps of 10 ms.
 func CPUOf(pids []int) (used time.Duration) {
 	for _, pid := range pids {
-		fields := fieldsAfter(fmt.Sprintf("/proc/%d/stat", pid), ")")
-		used += time.Duration(number(fields[11])+number(fields[12])) * 10 * time.Millisecond
+		used += cpuIn(fieldsAfter(fmt.Sprintf("/proc/%d/stat", pid), ")"))
 	}
 	return used
+}
+
+// CompilingOf is the part of [CPUOf] that JVMs have spent in their JIT compilers.
+func CompilingOf(pids []int) (used time.Duration) {
+	for _, pid := range pids {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+		must(err)
+		for _, thread := range threads {
+			stat, _ := os.ReadFile(thread) // it may have ended
+			if _, rest, found := bytes.Cut(stat, []byte(" CompilerThre)")); found {
+				used += cpuIn(bytes.Fields(rest))
+			}
+		}
+	}
+	return used
+}
+
+func cpuIn(stat [][]byte) time.Duration {
+	return time.Duration(number(stat[11])+number(stat[12])) * 10 * time.Millisecond
 }
 
 // peakMemory is not getrusage's figure, which starts from the size of the parent process.
