@@ -97,8 +97,15 @@ var (
 	p50     = &metric{"p50", "ms", false, func(r job.Result) float64 { return r.P50.Seconds() * 1000 }}
 	p99     = &metric{"p99", "ms", false, func(r job.Result) float64 { return r.P99.Seconds() * 1000 }}
 	core    = &metric{"client CPU", "% of a core", false, func(r job.Result) float64 { return 100 * float64(r.CPU) / float64(r.Wall) }}
-	brokers = &metric{"broker CPU", "% of a core", false, func(r job.Result) float64 { return 100 * float64(r.BrokerCPU) / float64(r.Wall) }}
+	brokers = &metric{"broker CPU", "% of a core", false, brokerShare}
 )
+
+func brokerShare(r job.Result) float64 {
+	if r.Wall < 50*ms { // the kernel counts in steps of 10 ms
+		return math.NaN()
+	}
+	return 100 * float64(r.BrokerCPU) / float64(r.Wall)
+}
 
 // summary returns the median of a series, or NaN if there is none, and half its range as a share of that.
 func (m *metric) summary(s *series) (median, spread float64) {
