@@ -131,6 +131,19 @@ func TestDelayKeepsPipelining(t *testing.T) {
 	})
 }
 
+func TestAHangUpIsNoticedDuringAFreeze(t *testing.T) {
+	inMemory(t, func(w world) {
+		conn := w.connect()
+		w.Freeze()
+		go func() { _, _ = conn.Write([]byte{0, 0, 0, 9, 0}) }() // stalls after the size
+		synctest.Wait()
+		require.Equal(w.t, 1, w.Open())
+		require.NoError(w.t, conn.Close())
+		synctest.Wait()
+		require.Zero(w.t, w.Open())
+	})
+}
+
 func TestOutagesLastUntilHealed(t *testing.T) {
 	inMemory(t, func(w world) {
 		addr, conn := w.broker.ListenAddrs()[0], w.connect()

@@ -40,6 +40,17 @@ func newLink(n *Network, addr string, client, broker net.Conn) *link {
 	return l
 }
 
+// clientEnd tells its link of a Close, which a frozen link would not read.
+type clientEnd struct {
+	net.Conn
+	link *link
+}
+
+func (c clientEnd) Close() error {
+	defer c.link.hangUp()
+	return c.Conn.Close()
+}
+
 func (l *link) cut() {
 	l.severed.Store(true)
 	l.hangUp()

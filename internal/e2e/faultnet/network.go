@@ -99,7 +99,7 @@ func (n *Network) Dial(ctx context.Context, network, addr string) (net.Conn, err
 	n.links[l] = struct{}{}
 	n.running.Go(l.receive)
 	n.running.Go(l.serve)
-	return theirs, nil
+	return clientEnd{theirs, l}, nil
 }
 
 // On applies rule to every request with the given key. Rules run in the order added.
