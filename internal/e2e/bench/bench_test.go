@@ -76,7 +76,7 @@ func TestPageJudgesMediansAndKeepsItsProse(t *testing.T) {
 	rounds := func(cpuEach time.Duration, rates ...int) *series {
 		s := &series{Machine: "a machine", Scale: 1}
 		for _, n := range rates {
-			s.add(job.Result{Timed: n, Peak: 1 << 20, Usage: job.Usage{Wall: time.Second, CPU: cpuEach * time.Duration(n)}}, nil)
+			s.add(job.Result{Timed: n, Peak: 1 << 20, Usage: job.Usage{Wall: time.Second, CPU: cpuEach * time.Duration(n)}})
 		}
 		return s
 	}

@@ -33,11 +33,9 @@ type series struct {
 	Rounds  []job.Result
 }
 
-func (s *series) add(result job.Result, err error) {
-	if err != nil {
-		s.Error, s.Rounds = err.Error(), nil
-		return
-	}
+func (s *series) fail(err error) { s.Error, s.Rounds = err.Error(), nil }
+
+func (s *series) add(result job.Result) {
 	result.Counts, result.Sum = nil, 0
 	s.Rounds = append(s.Rounds, result)
 }

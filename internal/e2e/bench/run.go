@@ -71,7 +71,7 @@ func (b *bench) measure(w workload) rowResults {
 	for i, c := range w.cells {
 		measured[c.name()] = &series{}
 		if err := r.warm(c, i); err != nil {
-			measured[c.name()].Error = err.Error()
+			measured[c.name()].fail(err)
 		}
 	}
 	for round, spare := 0, int(5*min(b.scale, 1)); round < b.rounds; {
@@ -82,7 +82,7 @@ func (b *bench) measure(w workload) rowResults {
 			continue
 		}
 		for name, result := range results {
-			measured[name].add(result, nil)
+			measured[name].add(result)
 		}
 		round++
 	}
@@ -94,10 +94,11 @@ func (r *row) round(first int, measured rowResults) map[string]job.Result {
 	results := map[string]job.Result{}
 	for i := range r.cells {
 		c := r.cells[(i+first)%len(r.cells)]
-		if s := measured[c.name()]; s.Error != "" {
+		if measured[c.name()].Error != "" {
 			continue
-		} else if result, err := r.run(c, true); err != nil {
-			s.add(result, err)
+		}
+		if result, err := r.run(c, true); err != nil {
+			measured[c.name()].fail(err)
 		} else {
 			results[c.name()] = result
 		}
